@@ -34,7 +34,6 @@ impl Context {
 
 /// Runs a command's asynchronous part. Commands that have none never pay for a runtime.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(work);
     // A read of the terminal may still be pending, and must not hold up the exit.
