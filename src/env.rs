@@ -48,6 +48,11 @@ impl Env {
         Ok(Self { variables: read, file: Some(file.to_owned()) })
     }
 
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.variables.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
     /// An empty variable counts as unset, as Compose and Actions leave them.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())

@@ -126,8 +126,18 @@ pub enum Event {
     BatchStarted {
         tasks: Vec<Task>,
     },
+    BatchFinished {
+        ok: bool,
+        reason: String,
+    },
+    /// `slot` numbers the work tree and sandbox that the task holds.
     TaskStarted {
         title: String,
+        slot: usize,
+    },
+    TaskPrepared {
+        commit: String,
+        view: View,
     },
     /// The task's work tree now holds the work branch's latest commit too.
     Merged {
