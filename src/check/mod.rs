@@ -1,6 +1,4 @@
-//! What `pipe check` knows of a pipeline: the static rules, and a proof over every run of the real router.
-
-pub mod rules;
+//! The proof behind `pipe check`: every run of the real router, with each result of a step left open.
 
 use std::collections::BTreeMap;
 

@@ -1,1 +1,17 @@
-//! Not written yet.
+//! Pictures of a program. One chart says what to show, one layout says where, and each format only paints.
+
+mod chart;
+mod languages;
+mod layout;
+mod order;
+mod svg;
+mod terminal;
+mod wrap;
+
+pub use chart::rule_name;
+pub use languages::{dot, mermaid};
+pub use svg::svg;
+pub use terminal::text;
+
+/// The columns that a picture fills, unless a terminal has fewer.
+pub const WIDTH: usize = 100;
