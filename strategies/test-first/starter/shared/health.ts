@@ -1,0 +1,3 @@
+export interface Health {
+  status: "ok";
+}
