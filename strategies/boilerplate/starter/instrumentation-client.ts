@@ -1,0 +1,5 @@
+if (process.env.NEXT_PUBLIC_SENTRY_DSN) {
+  void import("@sentry/nextjs").then((sentry) => sentry.init({ dsn: process.env.NEXT_PUBLIC_SENTRY_DSN }));
+}
+
+export {};
