@@ -52,7 +52,7 @@ impl Egress {
     pub fn new(policy: Policy, env: &Env, notice: Notice) -> Self {
         let get = |name: &str| env.get(name).or(env.get(&name.to_lowercase())).unwrap_or_default().to_owned();
         let proxies = Matcher::builder().all(get("ALL_PROXY")).http(get("HTTP_PROXY")).https(get("HTTPS_PROXY"));
-        let proxies: Matcher = proxies.no(get("NO_PROXY")).build();
+        let proxies: Matcher = proxies.no(get("NO_PROXY")).build_lossy();
         let (clients, noticed) = Default::default();
         Self { policy, proxies, ca_bundle: ca_bundle(env), clients, noticed, notice }
     }
