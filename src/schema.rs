@@ -123,3 +123,28 @@ pub struct Directives {
     #[schemars(length(max = MAX_DIRECTIVES))]
     pub directives: Vec<Directive>,
 }
+
+/// The first directive that breaks the bounds on their number and size or repeats another: its id, and what is wrong.
+pub fn directive_fault(directives: &[Directive]) -> Option<(&str, String)> {
+    let words = |rule: &str| rule.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+    directives.iter().enumerate().find_map(|(index, Directive { id, rule, evidence, .. })| {
+        let twin = || directives[..index].iter().find(|other| other.id == *id || words(&other.rule) == words(rule));
+        let fault = if index >= MAX_DIRECTIVES {
+            format!("is one too many: there may be at most {MAX_DIRECTIVES}")
+        } else if id.is_empty() {
+            "needs an id".to_owned()
+        } else if !(1..=400).contains(&rule.chars().count()) {
+            "needs a rule of 1 to 400 characters".to_owned()
+        } else if !(1..=1000).contains(&evidence.chars().count()) {
+            "needs evidence of 1 to 1000 characters".to_owned()
+        } else {
+            format!("repeats the id or the rule of `{}`", twin()?.id)
+        };
+        Some((id.as_str(), format!("the directive `{id}` {fault}")))
+    })
+}
+
+/// The name under `knowledge` of one of `KNOWLEDGE_FILES`, such as `work.in_progress`.
+pub fn knowledge_name(file: &str) -> String {
+    file.split('.').next().unwrap_or(file).replace('/', ".").replace('-', "_")
+}

@@ -42,6 +42,11 @@ pub fn list(names: impl IntoIterator<Item = impl AsRef<str>>, word: &str) -> Str
     }
 }
 
+/// "1 error", "2 errors".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The candidate that `typed` is most likely a misspelling of.
 pub fn closest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
     if typed.len() > 100 {

@@ -1,14 +1,20 @@
 //! `pipe check`, and the loading that every command which takes a pipeline shares.
 
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, bail};
+use serde_json::{Value, json};
 
 use super::Context;
+use crate::check::{self, Proof};
+use crate::diagnostic::{self, Diagnostic, Span};
 use crate::env::Env;
-use crate::load::{self, Overrides, Pinned};
-use crate::pipeline::Program;
-use crate::{diagnostic, text};
+use crate::load::{self, Loaded, Overrides, Pinned};
+use crate::pipeline::{Program, ROOT, Source};
+use crate::text;
+
+const MAX_SHOWN: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,15 +64,104 @@ impl OverrideArgs {
     }
 }
 
-/// Loads and proves a pipeline, and prints its diagnostics to standard error.
-pub fn checked(pipeline: &str, overrides: &Overrides, env: &Env) -> Result<(Program, Pinned)> {
-    let loaded = load::load(pipeline, overrides, env)?;
-    anstream::eprint!("{}", diagnostic::render(&loaded.diagnostics, &loaded.sources, true));
-    let Some(program) = loaded.program else { bail!("{pipeline} has errors") };
+/// Loads a pipeline and, if its routes are whole, proves it. The proof's diagnostics join the others.
+fn examine(pipeline: &str, overrides: &Overrides, env: &Env) -> Result<(Loaded, Proof)> {
+    let mut loaded = load::load(pipeline, overrides, env)?;
+    let mut proof = loaded.program.as_ref().or(loaded.draft.as_ref()).map(check::prove).unwrap_or_default();
+    let mut proved = std::mem::take(&mut proof.diagnostics);
+    proved.retain(|new| new.is_error() || loaded.diagnostics.iter().all(|known| known.span != new.span));
+    loaded.diagnostics.append(&mut proved);
+    if loaded.diagnostics.iter().any(Diagnostic::is_error) {
+        loaded.program = None;
+    }
+    Ok((loaded, proof))
+}
+
+/// Prints the diagnostics to standard error, and fails if one is an error.
+fn accept(pipeline: &str, loaded: Loaded) -> Result<(Program, Pinned)> {
+    let (shown, hidden) = loaded.diagnostics.split_at(loaded.diagnostics.len().min(MAX_SHOWN));
+    anstream::eprint!("{}", diagnostic::render(shown, &loaded.sources, true));
+    if !hidden.is_empty() {
+        eprintln!("{} more are not shown; `pipe check --json` prints all\n", hidden.len());
+    }
+    let errors = loaded.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
+    let Some(program) = loaded.program else { bail!("{pipeline} has {}", text::counted(errors, "error")) };
     Ok((program, loaded.pinned))
 }
 
+/// Loads and proves a pipeline, and prints its diagnostics to standard error.
+pub fn checked(pipeline: &str, overrides: &Overrides, env: &Env) -> Result<(Program, Pinned)> {
+    accept(pipeline, examine(pipeline, overrides, env)?.0)
+}
+
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    checked(&args.pipeline, &args.overrides.overrides()?, &context.env()?)?;
+    let examined =
+        args.overrides.overrides().and_then(|overrides| examine(&args.pipeline, &overrides, &context.env()?));
+    if args.json {
+        let report = report(&args.pipeline, examined);
+        print(&format!("{report}\n"))?;
+        return Ok(ExitCode::from(if report["ok"] == true { 0 } else { 2 }));
+    }
+    let (loaded, proof) = examined?;
+    let warnings = loaded.diagnostics.len();
+    let (program, _) = accept(&args.pipeline, loaded)?;
+    print(&summary(&program, &proof, warnings))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Writes to standard output. A reader that has left, as `head` does, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn report(pipeline: &str, examined: Result<(Loaded, Proof)>) -> Value {
+    let (ok, proof, diagnostics): (bool, Proof, Vec<Value>) = match examined {
+        Ok((Loaded { program, diagnostics, sources, .. }, proof)) => {
+            (program.is_some(), proof, diagnostics.iter().map(|diagnostic| diagnostic.to_json(&sources)).collect())
+        }
+        Err(error) => {
+            let source = Source { name: pipeline.to_owned(), path: Some(pipeline.into()), text: "".into() };
+            let diagnostic = Diagnostic::error("unreadable", Span::default(), format!("{error:#}"), "");
+            (false, Proof::default(), vec![diagnostic.to_json(&[source])])
+        }
+    };
+    json!({
+        "ok": ok,
+        "fewest_cycles": proof.fewest_cycles,
+        "most_cycles": proof.most_cycles,
+        "most_runs": proof.most_runs,
+        "diagnostics": diagnostics,
+    })
+}
+
+fn summary(program: &Program, proof: &Proof, warnings: usize) -> String {
+    let (root, limits) = (&program[ROOT], &program.limits);
+    let verdict = if proof.most_cycles.is_some() { "is sound" } else { "has no error, but its proof is inconclusive" };
+    let warnings = if warnings == 0 { String::new() } else { format!(", with {}", text::counted(warnings, "warning")) };
+    let known = |cycles: Option<u32>| cycles.map_or("unknown".to_owned(), |cycles| cycles.to_string());
+    let (fewest, most) = (known(proof.fewest_cycles), known(proof.most_cycles));
+    let runs: Vec<String> = proof.most_runs.iter().map(|(role, runs)| format!("{role} {runs}")).collect();
+    let required: Vec<&str> =
+        root.inputs.iter().filter(|input| input.value.is_none()).map(|input| &*input.name).collect();
+    let mut rows = vec![
+        ("strategy", program.strategy.as_ref().map(|strategy| strategy.name.clone()).unwrap_or_default()),
+        ("needs input", required.join(", ")),
+        ("cycles", format!("fewest {fewest}, most {most} with no step sent back, limit {}", limits.cycles)),
+        ("most runs", runs.join(", ")),
+        ("cost cap", format!("${:.2}", limits.cost_usd)),
+    ];
+    for pipeline in program.pipelines.iter().filter(|_| proof.most_cycles.is_some()) {
+        for guarantee in &pipeline.guarantees {
+            let [from, to, through] =
+                [guarantee.from, guarantee.to, guarantee.through].map(|id| &pipeline[id].names[0]);
+            let claim = guarantee.claim.as_ref().map(|claim| format!(", claiming {claim}")).unwrap_or_default();
+            rows.push(("proved", format!("{from} reaches {to} only through {through}{claim}")));
+        }
+    }
+    let rows =
+        rows.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("  {name:<12} {value}\n"));
+    text::plain(&format!("{} {verdict}{warnings}\n{}", root.name, rows.collect::<String>()))
 }

@@ -1,16 +1,33 @@
 //! Reads a pipeline with all that it names, and resolves it into a `Program` or a list of every fault.
 
 pub mod builtin;
+pub mod catalog;
+mod checks;
+mod format;
+mod grammar;
+mod loader;
+mod needs;
+mod node;
+mod overrides;
+mod phase;
+mod pipeline;
+mod place;
+mod role;
+mod rules;
+mod shape;
+mod strategy;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::Diagnostic;
+use self::loader::Loader;
+use self::place::Place;
+use crate::diagnostic::{Diagnostic, Span, suggest};
 use crate::env::Env;
 use crate::pipeline::{Program, Source};
 
@@ -50,7 +67,11 @@ pub struct Pinned {
 impl Pinned {
     /// Skips the static rules, which passed when it was pinned.
     pub fn load(&self) -> Loaded {
-        unimplemented!("the loader")
+        let mut loader = Loader { pinned: self.clone(), ..Loader::default() };
+        if let Err(error) = loader.root() {
+            loader.error("unreadable", Span::default(), format!("{error:#}"), "");
+        }
+        loader.finish()
     }
 
     pub fn set(&mut self, more: &[(String, String)]) {
@@ -60,8 +81,56 @@ impl Pinned {
 
 /// Applies `[from_env]`, then `overrides`. `Err` means that there is no such pipeline, or that it cannot be read.
 /// A required input with no value is no fault here.
-pub fn load(_pipeline: &str, _overrides: &Overrides, _env: &Env) -> Result<Loaded> {
-    anyhow::bail!("not written yet")
+pub fn load(pipeline: &str, overrides: &Overrides, env: &Env) -> Result<Loaded> {
+    let folder = std::env::current_dir().context("cannot find the current folder")?;
+    let pinned = Pinned { pipeline: pipeline.to_owned(), overrides: overrides.clone(), folder, ..Pinned::default() };
+    let mut loader = Loader { env: Some(env), pinned, ..Loader::default() };
+    loader.root()?;
+    let mut faults = rules::check(&loader);
+    loader.faults.append(&mut faults);
+    Ok(loader.finish())
+}
+
+/// Errors that change no route, so that the proof can go ahead and report its own in the same pass.
+const ROUTES_UNHARMED: [&str; 10] = [
+    "bad-directive",
+    "engine-key",
+    "missing-include",
+    "missing-input",
+    "template-syntax",
+    "undefined-name",
+    "unknown-filter",
+    "unknown-key",
+    "unknown-mcp",
+    "unknown-role",
+];
+
+impl Loader<'_> {
+    fn root(&mut self) -> Result<()> {
+        let (here, name) = (Place::disk(""), self.pinned.pipeline.clone());
+        let Some(file) = self.first(here.pipelines(&name))? else {
+            let help = suggest(&name, pipeline::known_pipelines(&here, &name), "write one with `pipe new NAME`");
+            bail!("there is no pipeline `{name}`: {help}");
+        };
+        self.pipeline(&file, &[]);
+        self.order_checks();
+        self.merge_needs();
+        Ok(())
+    }
+
+    fn finish(self) -> Loaded {
+        let Self { program, mut faults, pinned, blind, .. } = self;
+        faults.retain(|fault| !(blind && matches!(fault.code, "unknown-check" | "unknown-mcp")));
+        faults.sort_by_key(|fault| (fault.span.file, fault.span.start, fault.severity));
+        faults.dedup_by(|one, other| (one.span, &one.message) == (other.span, &other.message));
+        let sources = program.sources.clone();
+        let mut errors = faults.iter().filter(|fault| fault.is_error()).peekable();
+        let (program, draft) = match errors.peek() {
+            None => (Some(program), None),
+            Some(_) => (None, errors.all(|error| ROUTES_UNHARMED.contains(&error.code)).then_some(program)),
+        };
+        Loaded { program, draft, diagnostics: faults, sources, pinned }
+    }
 }
 
 /// Strict and with no escaping. It holds the partials, and each role under its name.
@@ -74,4 +143,10 @@ pub fn templates(program: &Program) -> Environment<'_> {
     texts.extend(program.roles.iter().rev().map(|role| (role.name.clone(), role.template.clone())));
     environment.set_loader(move |name| Ok(texts.get(name).cloned()));
     environment
+}
+
+/// The JSON Schemas of a pipeline, a strategy and a role's front matter, by name.
+pub fn schemas() -> [(&'static str, serde_json::Value); 3] {
+    [("pipeline", grammar::PIPELINE), ("strategy", grammar::STRATEGY), ("role", grammar::ROLE)]
+        .map(|(name, shape)| (name, shape.schema()))
 }
