@@ -1,5 +1,5 @@
-if (process.env.NEXT_PUBLIC_SENTRY_DSN) {
-  void import("@sentry/nextjs").then((sentry) => sentry.init({ dsn: process.env.NEXT_PUBLIC_SENTRY_DSN }));
-}
+import { sentryOptions } from "@/config/sentry";
 
-export {};
+if (process.env.NEXT_PUBLIC_SENTRY_DSN) {
+  void import("@sentry/nextjs").then((sentry) => sentry.init(sentryOptions));
+}

@@ -1,8 +1,9 @@
 import type { Instrumentation } from "next";
+import { sentryOptions } from "@/config/sentry";
 
 export async function register(): Promise<void> {
   if (process.env.NEXT_PUBLIC_SENTRY_DSN) {
-    (await import("@sentry/nextjs")).init({ dsn: process.env.NEXT_PUBLIC_SENTRY_DSN });
+    (await import("@sentry/nextjs")).init(sentryOptions);
   }
 }
 

@@ -2,7 +2,9 @@ import type { NextConfig } from "next";
 
 const config: NextConfig = {
   poweredByHeader: false,
+  // Or Next.js writes its own instructions for coding agents into the project, and prompts them to upgrade it.
   agentRules: false,
+  experimental: { agentUpgrade: false },
   // `npm run typecheck` does this, beside the build rather than inside it.
   typescript: { ignoreBuildErrors: true },
   // Always defined, so that a build without it drops Sentry as dead code.
