@@ -1,6 +1,7 @@
 //! The files under `.knowledge/`, as types from which their JSON Schemas are made. Other fields are allowed, and kept.
 
-use schemars::{JsonSchema, Schema, json_schema, schema_for};
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, json_schema};
 use serde_json::Value;
 
 use crate::pipeline::Directive;
@@ -23,21 +24,29 @@ pub const MAX_DIRECTIVES: usize = 30;
 /// The schema of a file under `.knowledge/` (of one line, for the log). Any other file may hold anything.
 pub fn knowledge(file: &str) -> Value {
     let schema: Schema = match file {
-        "context/project.json" => schema_for!(Project),
-        "context/objectives.json" => schema_for!(Objectives),
-        "context/current.json" => schema_for!(Current),
-        "work/backlog.json" | "work/in-progress.json" | "work/completed.json" => schema_for!(Tasks),
-        "decisions/log.jsonl" => schema_for!(Decision),
+        "context/project.json" => of::<Project>(),
+        "context/objectives.json" => of::<Objectives>(),
+        "context/current.json" => of::<Current>(),
+        "work/backlog.json" | "work/in-progress.json" | "work/completed.json" => of::<Tasks>(),
+        "decisions/log.jsonl" => of::<Decision>(),
         "metrics/latest.json" => json_schema!({
             "$schema": "https://json-schema.org/draft/2020-12/schema",
             "title": "Metrics",
             "description": "The latest measurements. The engine keeps cycles, cost and check results here.",
             "type": "object",
         }),
-        "directives.json" => schema_for!(Directives),
+        "directives.json" => of::<Directives>(),
         _ => json_schema!({}),
     };
     schema.to_value()
+}
+
+/// With no `$ref`, so that a schema can be read field by field.
+fn of<T: JsonSchema>() -> Schema {
+    SchemaSettings::draft2020_12()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator()
+        .into_root_schema_for::<T>()
 }
 
 /// What is being built.

@@ -178,7 +178,7 @@ pub fn arguments(action: Action) -> Shape {
         may("command", Text(FILLED), "The command that deploys."),
         may("tokens", List(&Text(VARIABLE)), "Host variables for that command."),
         may("image", Text(LINE), "The image that it runs in."),
-        may("health", Text(ROUTE), "A path that answers once the app is up."),
+        may("health", Text(ANY), "A path, or for a command an address, that answers once the app is up."),
         may("dir", Text(ANY), "The folder that is deployed."),
     ]);
     const PULL_REQUEST: Shape = Table(&[

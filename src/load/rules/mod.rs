@@ -1,7 +1,11 @@
 //! The static rules, which look at a resolved program. One rule a file.
 
+mod context;
 mod edges;
+mod names;
 mod nesting;
+mod templates;
+mod walk;
 
 use super::loader::Loader;
 use crate::diagnostic::Diagnostic;
@@ -12,5 +16,6 @@ pub fn check(loader: &Loader<'_>) -> Vec<Diagnostic> {
         edges::check(&loader.program, &loader.program[*id], document, &mut faults);
     }
     nesting::check(&loader.program, &mut faults);
+    templates::check(loader, &mut faults);
     faults
 }
