@@ -52,10 +52,8 @@ impl OverrideArgs {
             let value = match value.strip_prefix('@') {
                 None => value.clone(),
                 Some(escaped) if escaped.starts_with('@') => escaped.to_owned(),
-                Some(file) => text::clean(&std::fs::read_to_string(file).with_context(|| {
-                    format!("--input {name}: cannot read {file} (write @@ for a value that starts with @)")
-                })?)
-                .into_owned(),
+                Some(file) => load::read_text(file.as_ref())
+                    .with_context(|| format!("--input {name} names a file (write @@ for a plain @)"))?,
             };
             Ok((name.clone(), value))
         };

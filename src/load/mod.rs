@@ -27,6 +27,7 @@ use serde::{Deserialize, Serialize};
 
 use self::loader::Loader;
 use self::place::Place;
+pub use self::place::read_text;
 use crate::diagnostic::{Diagnostic, Span, suggest};
 use crate::env::Env;
 use crate::pipeline::{Program, Source};

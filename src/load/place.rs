@@ -1,14 +1,12 @@
 //! Where files lie, on disk or in the binary, and where a name is looked for.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::builtin;
 use crate::text;
-
-const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -52,23 +50,19 @@ impl Place {
 
     /// The cleaned text, or `None` if no such file is there.
     pub fn read(&self) -> Result<Option<String>> {
-        let unreadable = || format!("cannot read {}", self.name());
-        let bytes = if self.built_in {
-            let Some(bytes) = builtin::file(&self.name()) else { return Ok(None) };
-            bytes.into_owned()
-        } else {
-            let size = match std::fs::metadata(&self.path) {
-                Ok(found) if found.is_file() => found.len(),
-                Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                    return Err(error).with_context(unreadable);
-                }
-                _ => return Ok(None),
-            };
-            ensure!(size <= MAX_BYTES, "{} is larger than 1 MiB, the limit for one file", self.name());
-            std::fs::read(&self.path).with_context(unreadable)?
+        if self.built_in {
+            return Ok(builtin::file(&self.name()).map(|bytes| text::clean(&String::from_utf8_lossy(&bytes)).into()));
+        }
+        let real = match self.path.canonicalize() {
+            Ok(real) if real.is_file() => real,
+            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Err(error).with_context(|| format!("cannot read {}", self.name()));
+            }
+            _ => return Ok(None),
         };
-        let text = String::from_utf8(bytes).with_context(|| format!("{} is not UTF-8 text", self.name()))?;
-        Ok(Some(text::clean(&text).into_owned()))
+        // Otherwise a link in a cloned repository could put any of the host's files into a prompt.
+        ensure!(real.extension() == self.path.extension(), "{} is a link to another kind of file", self.name());
+        read_text(&self.path).map(Some)
     }
 
     /// What lies directly in this folder, in order.
@@ -107,4 +101,15 @@ impl Place {
     pub fn role_folders(&self) -> Vec<Self> {
         vec![self.join("roles"), self.parent().join("roles")]
     }
+}
+
+/// A file of at most 1 MiB, without a byte-order mark or CRLF.
+pub fn read_text(path: &Path) -> Result<String> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let (mut bytes, name) = (Vec::new(), path.display());
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    let size = read.with_context(|| format!("cannot read {name}"))?;
+    ensure!(size as u64 <= MAX_BYTES, "{name} is larger than 1 MiB, the limit for one file");
+    let text = str::from_utf8(&bytes).ok().with_context(|| format!("{name} is not UTF-8 text: save it as UTF-8"))?;
+    Ok(text::clean(text).into_owned())
 }

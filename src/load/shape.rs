@@ -105,6 +105,7 @@ impl Shape {
                 let help = match (shape, node.text()) {
                     (Self::Word(words), Some(word)) if text::closest(word, words).is_some() => suggest(word, words, ""),
                     (Self::List(Self::Text(_)), Some(item)) => format!("write [{:?}]", text::clip(item, 40)),
+                    (Self::Count(_), _) if node.number() > Some(MAX_COUNT as f64) => format!("the most is {MAX_COUNT}"),
                     _ => String::new(),
                 };
                 let message =
@@ -146,7 +147,7 @@ impl Shape {
         match self {
             Self::Any => "any value".into(),
             Self::Flag => "true or false".into(),
-            Self::Count(least) => format!("a whole number from {least} to {MAX_COUNT}"),
+            Self::Count(least) => format!("a whole number, {least} or more"),
             Self::Amount => "a number, 0 or more".into(),
             Self::Text(format) => format.expected.into(),
             Self::Word(words) => text::list(words, "or"),
