@@ -28,6 +28,8 @@ pub struct Grant {
     pub mcp: Vec<String>,
     /// No request is let through once this is spent.
     pub budget_usd: f64,
+    /// The limit on turns, for an agent that has none of its own.
+    pub max_replies: Option<u32>,
 }
 
 /// The routes close when this is dropped.
@@ -83,6 +85,15 @@ impl Account {
         self.shared.models.iter().filter(|model| self.grant.providers.contains(&model.provider))
     }
 
+    fn used_up(&self) -> Option<(TroubleKind, &'static str)> {
+        let usage = self.usage.borrow();
+        if usage.spent_usd >= self.grant.budget_usd {
+            return Some((TroubleKind::OverBudget, "the cost limit is reached"));
+        }
+        let spent: bool = self.grant.max_replies.is_some_and(|most| usage.answered >= most.into());
+        spent.then_some((TroubleKind::OverTurns, "the role's `max_turns` is reached"))
+    }
+
     /// `path` is what follows the token.
     pub async fn serve(self: Arc<Self>, path: &str, request: Request<Incoming>) -> Result<Response<Body>> {
         let granted = path.strip_prefix("mcp/").filter(|name| self.grant.mcp.iter().any(|granted| granted == name));
@@ -106,9 +117,9 @@ impl Account {
             return Ok(self.redacted(reply.await?, |_| {}));
         }
         let mut meter = Meter::new(self.clone(), model.credential.variable);
-        if self.usage.borrow().spent_usd >= self.grant.budget_usd {
-            meter.trouble(TroubleKind::OverBudget, "the run's money is spent");
-            return Ok(answer(StatusCode::PAYMENT_REQUIRED, "the run's money is spent"));
+        if let Some((kind, message)) = self.used_up() {
+            meter.trouble(kind, message);
+            return Ok(answer(StatusCode::PAYMENT_REQUIRED, message));
         }
         let origin: String = url.origin().ascii_serialization();
         let failed = |error: &anyhow::Error| format!("cannot reach {origin}: {}", error.root_cause());

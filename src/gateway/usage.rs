@@ -43,6 +43,7 @@ pub enum TroubleKind {
     NoCredit,
     Limit(Timestamp),
     OverBudget,
+    OverTurns,
     /// An unknown model, or a prompt that it cannot take.
     Hopeless,
     Passing,
