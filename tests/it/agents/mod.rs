@@ -1,1 +1,6 @@
-//! Not written yet.
+//! The gateway, the agents and `pipe chat`.
+
+mod bench;
+mod fake;
+mod gateway;
+mod real;
