@@ -23,6 +23,15 @@ const LIST: &[(&str, [f64; 3])] = &[
     ("claude-sonnet-4-5", [3.0, 0.3, 15.0]),
     ("claude-sonnet-4", [3.0, 0.3, 15.0]),
     ("claude-haiku-4-5", [1.0, 0.1, 5.0]),
+    ("gpt-6.3-astra", [8.0, 0.4, 40.0]),
+    ("gpt-6.2-astra", [8.0, 0.4, 40.0]),
+    ("gpt-6.2-sol", [2.0, 0.1, 10.0]),
+    ("gpt-6.1-sol", [2.0, 0.1, 10.0]),
+    ("gpt-6-astra", [10.0, 1.0, 50.0]),
+    ("gpt-6-sol", [2.0, 0.2, 10.0]),
+    ("gpt-6-luna", [0.1, 0.01, 0.5]),
+    ("gpt-5.6-luna", [0.2, 0.02, 1.2]),
+    ("gpt-5.5", [5.0, 0.5, 30.0]),
     ("gpt-5.4", [2.5, 0.25, 15.0]),
     ("gpt-5.4-mini", [0.75, 0.075, 4.5]),
     ("gpt-5", [1.25, 0.125, 10.0]),
@@ -51,11 +60,12 @@ impl Tokens {
         let Some(usage) = reply.get("usage").filter(|usage| usage.is_object()) else { return false };
         let count = |paths: &[&str]| paths.iter().find_map(|path| usage.pointer(path)?.as_u64()).unwrap_or(0);
         // OpenAI counts cached tokens among the input; Anthropic beside it.
-        let among: u64 = count(&["/input_tokens_details/cached_tokens", "/prompt_tokens_details/cached_tokens"]);
+        let among = |name: &str| count(&[&format!("/input_tokens_details/{name}"), &format!("/prompt_tokens_details/{name}")]);
+        let (cached, written): (u64, u64) = (among("cached_tokens"), among("cache_write_tokens"));
         // A stream's counts are running totals.
-        self.input = self.input.max(count(&["/input_tokens", "/prompt_tokens"]).saturating_sub(among));
-        self.cached = self.cached.max(among).max(count(&["/cache_read_input_tokens"]));
-        self.written = self.written.max(count(&["/cache_creation_input_tokens"]));
+        self.input = self.input.max(count(&["/input_tokens", "/prompt_tokens"]).saturating_sub(cached).saturating_sub(written));
+        self.cached = self.cached.max(cached).max(count(&["/cache_read_input_tokens"]));
+        self.written = self.written.max(written).max(count(&["/cache_creation_input_tokens"]));
         self.written_long = self.written_long.max(count(&["/cache_creation/ephemeral_1h_input_tokens"]));
         self.output = self.output.max(count(&["/output_tokens", "/completion_tokens"]));
         true
