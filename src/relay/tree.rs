@@ -17,7 +17,7 @@ struct Entry {
 /// SIGTERM, the grace period, then SIGKILL. Returns once `root` has no descendant left.
 pub fn end_descendants(root: i32, grace: Duration) {
     let start = Instant::now();
-    let (mut asked, mut groups) = (HashSet::new(), HashSet::new());
+    let (mut asked, mut groups) = (false, HashSet::new());
     let mut pause = Duration::from_millis(1);
     loop {
         let left = descendants(root, &mut groups);
@@ -27,10 +27,12 @@ pub fn end_descendants(root: i32, grace: Duration) {
         for pid in left {
             if start.elapsed() >= grace {
                 sys::kill(pid, sys::SIGKILL);
-            } else if asked.insert(pid) {
+            } else if !asked {
                 sys::kill(pid, sys::SIGTERM);
             }
         }
+        // Only once, so that what a process starts in order to clean up can finish.
+        asked = true;
         std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_millis(50));
     }
@@ -39,15 +41,16 @@ pub fn end_descendants(root: i32, grace: Duration) {
 /// `groups` remembers the tree's process groups: macOS lets nobody adopt orphans, so only those tie them to it.
 fn descendants(root: i32, groups: &mut HashSet<i32>) -> Vec<i32> {
     let mut rest = processes();
-    let mut found = HashSet::from([root]);
+    let (mut found, mut parents_first) = (HashSet::from([root]), Vec::new());
     loop {
         let belongs = |entry: &mut Entry| found.contains(&entry.parent) || groups.contains(&entry.group);
         let next: Vec<Entry> = rest.extract_if(.., belongs).collect();
         if next.is_empty() {
-            return found.into_iter().filter(|&pid| pid != root).collect();
+            return parents_first;
         }
         for entry in next.into_iter().filter(|entry| !is_a_services(entry)) {
             found.insert(entry.pid);
+            parents_first.push(entry.pid);
             groups.extend((entry.group == entry.pid).then_some(entry.group));
         }
     }

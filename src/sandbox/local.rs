@@ -6,8 +6,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result};
 use tokio::process::{Child, Command};
 
-use super::{Backend, Spec, Started, private_folder, variables};
-use crate::gateway::ca_bundle;
+use super::{Backend, Spec, Started, private_folder};
 use crate::needs::Needs;
 use crate::text;
 
@@ -20,9 +19,13 @@ pub fn warning(needs: &Needs) -> String {
 }
 
 pub fn start(spec: &Spec) -> Result<Started> {
-    let folder = tempfile::Builder::new().prefix("pipe-").tempdir().context("cannot make a temporary folder")?;
-    let scratch = private_folder(&folder.path().canonicalize()?)?.to_string_lossy().into_owned();
-    std::fs::set_permissions(&scratch, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let folder = tempfile::Builder::new()
+        .prefix("pipe-")
+        .permissions(private)
+        .tempdir()
+        .context("cannot make a temporary folder")?;
+    let scratch = folder.path().canonicalize()?.to_string_lossy().into_owned();
     let mut relay = start_relay(|command| {
         command.args(["serve", &scratch]).current_dir(&spec.root).stdout(Stdio::piped());
     })
@@ -35,8 +38,6 @@ pub fn start(spec: &Spec) -> Result<Started> {
     let mut variables: Vec<(String, String)> = host.filter(|(name, _)| is_passed(name)).collect();
     variables.extend(["PATH", "HOME"].into_iter().filter_map(|name| Some((name.into(), spec.env.get(name)?.into()))));
     variables.push(("PIPE_RUNS".into(), private_folder(&spec.state_dir.join("runs"))?.to_string_lossy().into()));
-    variables
-        .extend(ca_bundle(&spec.env).into_iter().flat_map(|file| variables::certificates(&file.to_string_lossy())));
     Ok(Started {
         reader: Box::new(relay.stdout.take().context("the relay has no output")?),
         writer: Box::new(relay.stdin.take().context("the relay has no input")?),

@@ -1,9 +1,8 @@
 //! Where agents and commands run. Backends differ only in how the relay starts and how files get there.
 
-#![allow(dead_code)]
-
 mod channel;
 pub mod docker;
+mod git;
 mod local;
 mod ports;
 mod process;
@@ -22,14 +21,16 @@ use serde::{Deserialize, Serialize};
 use self::channel::{Channel, Reader, Refused, Writer};
 pub use self::process::{Ending, Launch, Output, Process, Ran, Shell};
 use crate::env::Env;
-use crate::gateway::Gateway;
 pub use crate::gateway::Notice;
+use crate::gateway::{Gateway, ca_bundle};
 use crate::needs::Needs;
 use crate::relay::wire::{self, Request};
 
 /// The static relay for this machine's architecture. Empty where the build could make none.
 const RELAY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/relay"));
 const LARGEST_FILE: usize = 32 << 20;
+const DEFAULT_MEMORY: u64 = 8 << 30;
+const SERVICE_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -184,6 +185,17 @@ impl Sandbox {
         };
         self.gateway_url = format!("http://127.0.0.1:{port}");
         self.variables.extend(variables::proxy(spec, &self.gateway.proxy_url(port)));
+        if let Some(bundle) = ca_bundle(&spec.env) {
+            let (inside, failed) = (format!("{}/ca.pem", self.scratch), || format!("cannot read {}", bundle.display()));
+            let mut certificates = std::fs::read(&bundle).with_context(failed)?;
+            if spec.env.get("SSL_CERT_FILE").is_none() {
+                // It may hold only a company's own, which must not displace the public ones.
+                certificates.push(b'\n');
+                certificates.extend(self.read_file("/etc/ssl/certs/ca-certificates.crt").await?.unwrap_or_default());
+            }
+            self.write_file(&inside, &certificates).await?;
+            self.variables.extend(variables::certificates(&inside));
+        }
         self.variables.extend(spec.needs.sandbox.env.clone());
         match &mut self.backend {
             Backend::Local(_) => Ok(()),
@@ -284,6 +296,11 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         self.channel.closed.cancel();
     }
+}
+
+/// Resolves the links above a path that may not exist.
+fn with_real_parent(path: &Path) -> Option<PathBuf> {
+    Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
 /// Makes a folder that only the user can enter, and gives its real path.

@@ -7,9 +7,9 @@ pub const PROJECT: &str = "/pipe/project";
 pub const RUNS: &str = "/pipe/runs";
 pub const CACHE: &str = "/pipe/cache";
 pub const SCRATCH: &str = "/pipe/tmp";
-pub const CERTIFICATES: &str = "/pipe/tmp/ca.pem";
 
-const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+pub const NO_PROXIES: [&str; 2] = ["NO_PROXY", "no_proxy"];
+pub const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
 
 type Variables = Vec<(String, String)>;
 
@@ -23,7 +23,7 @@ pub fn proxy(spec: &Spec, url: &str) -> Variables {
     if spec.kind == Kind::Local && !host_has_proxy && spec.needs.sandbox.allow_hosts.is_none() {
         return Vec::new();
     }
-    let direct = all(&["NO_PROXY", "no_proxy"], "localhost,127.0.0.1,::1,0.0.0.0");
+    let direct = all(&NO_PROXIES, "localhost,127.0.0.1,::1,0.0.0.0");
     [all(&PROXIES, url), direct, all(&["NODE_USE_ENV_PROXY"], "1")].concat()
 }
 
@@ -33,7 +33,7 @@ pub fn certificates(file: &str) -> Variables {
 }
 
 /// For a container or pod.
-pub fn sealed(has_certificates: bool) -> Variables {
+pub fn sealed() -> Variables {
     let caches = [
         ("XDG_CACHE_HOME", "xdg"),
         ("npm_config_cache", "npm"),
@@ -55,6 +55,5 @@ pub fn sealed(has_certificates: bool) -> Variables {
     let mut variables = all(&["HOME"], &format!("{SCRATCH}/home"));
     variables.extend(caches.map(|(name, folder)| (name.into(), format!("{CACHE}/{folder}"))));
     variables.extend(plain.map(|(name, value)| (name.into(), value.into())));
-    variables.extend(has_certificates.then(|| certificates(CERTIFICATES)).unwrap_or_default());
     variables
 }
