@@ -43,6 +43,11 @@ pub enum Event {
         commit: String,
         view: View,
     },
+    /// What a person pushed has been merged in, between steps.
+    Pulled {
+        commit: String,
+        view: View,
+    },
     /// The records after `to` no longer count, but for their money and time.
     Rewound {
         cycle: u32,
@@ -166,6 +171,39 @@ pub enum Event {
         reason: String,
         url: Option<String>,
     },
+}
+
+impl Event {
+    /// All the text in it that a process or a person may have written, which is where a secret could be.
+    pub fn texts(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Activity { activity: Activity::Tool { name, detail }, .. } => vec![name, detail],
+            Self::AttemptFinished { report, .. } => report.outputs.values_mut().chain([&mut report.message]).collect(),
+            Self::OutOfOrder { violations, .. } => {
+                violations.iter_mut().flat_map(|one| [&mut one.path, &mut one.reason]).collect()
+            }
+            Self::PipelineStarted { inputs, .. } => inputs
+                .values_mut()
+                .filter_map(|value| if let Value::String(text) = value { Some(text) } else { None })
+                .collect(),
+            Self::BatchStarted { tasks } => tasks.iter_mut().map(|task| &mut task.title).collect(),
+            Self::Activity { activity: Activity::Text(text), .. }
+            | Self::StepStarted { what: text, .. }
+            | Self::Waiting { reason: text, .. }
+            | Self::Inspected { claim: text, .. }
+            | Self::CheckFinished { result: CheckResult::Failed(text), .. }
+            | Self::Routed { reason: text, .. }
+            | Self::PipelineFinished { reason: text, .. }
+            | Self::BatchFinished { reason: text, .. }
+            | Self::TaskStarted { title: text, .. }
+            | Self::Merged { conflicts: Some(text), .. }
+            | Self::TaskFinished { reason: text, .. }
+            | Self::Said { text }
+            | Self::Notice { message: text, .. }
+            | Self::RunFinished { reason: text, .. } => vec![text],
+            _ => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

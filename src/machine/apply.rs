@@ -54,6 +54,10 @@ impl State {
                 self.main.resume(program, failed);
                 self.workers.values_mut().for_each(|lane| lane.resume(program, false));
             }
+            Event::Pulled { commit, view } => {
+                self.main.head.clone_from(commit);
+                self.main.look(view);
+            }
             Event::Rewound { commit, .. } => self.main.head.clone_from(commit),
             Event::RunFinished { outcome, reason, .. } => {
                 self.finished = Some(Finish { outcome: *outcome, reason: reason.clone() });
@@ -134,7 +138,12 @@ impl State {
             }
             Event::Inspected { claim, view, .. } => lane.inspect(program, claim, view)?,
             Event::CheckFinished { name, result, .. } => {
-                let (check, slot) = lane.step()?.checks.iter_mut().find(|(check, _)| program[*check].name == *name)?;
+                // A later `--set` may have taken the check out of the phase.
+                let Some((check, slot)) =
+                    lane.step()?.checks.iter_mut().find(|(check, _)| program[*check].name == *name)
+                else {
+                    return Some(());
+                };
                 let check = *check;
                 *slot = Some(result.clone());
                 if matches!(result, CheckResult::Failed(_)) {
@@ -146,7 +155,12 @@ impl State {
                     self.passed.insert(lane.check_key(program, check, task));
                 }
             }
-            Event::StepFinished { commit, view, .. } => lane.finish_step(program, commit.as_ref(), view.as_ref())?,
+            Event::StepFinished { commit, view, .. } => {
+                if self.scenario.is_some() && matches!(lane.step()?.kind, StepKind::Agent | StepKind::Ask) {
+                    *self.played.entry(task.unwrap_or_default().to_owned()).or_default() += 1;
+                }
+                lane.finish_step(program, commit.as_ref(), view.as_ref())?;
+            }
             Event::Routed { to, rule, reset, .. } => {
                 if lane.step().is_some_and(|step| step.stage == Stage::Merged) {
                     let text = explain::merge_trouble(program, lane.step()?);

@@ -83,7 +83,7 @@ pub fn finish(program: &Program, state: &State, outcome: Outcome, reason: String
         phase: state.phase(program).to_owned(),
         cycles: state.cycles,
         cost_usd: state.cost_usd(),
-        open_tasks: state.main.view.open_tasks,
+        open_tasks: state.open_tasks(),
         reason,
         url: state.main.outputs.get("url").cloned(),
     }
@@ -93,7 +93,7 @@ impl Lane {
     /// The event that closes the step in flight.
     pub fn step_finished(&self, program: &Program, commit: Option<String>, view: Option<View>) -> Event {
         let level = self.top();
-        let step = level.step.as_ref().expect("only a step in flight is committed");
+        let step = self.step_in_flight();
         let (role, cost_usd) = match level.phase(program).work {
             Work::Role(role) if step.kind == StepKind::Agent => (Some(program[role].name.clone()), step.cost_usd),
             _ => (None, Some(0.0)),
@@ -148,13 +148,13 @@ impl Here<'_> {
         }
     }
 
-    /// A single role's run goes on only into actions.
+    /// A single role's run goes on only into actions, and over empty slots.
     fn single_is_over(&self) -> Option<Command> {
         let outermost = self.task.is_none() && self.lane.stack.len() == 1;
         if !self.state.single
             || !outermost
             || self.level.frame.last.is_none()
-            || matches!(self.phase.work, Work::Action(_))
+            || matches!(self.phase.work, Work::Action(_) | Work::Pipeline { id: None, .. })
         {
             return None;
         }
@@ -211,10 +211,7 @@ impl Here<'_> {
             not_before.and_then(|until| until.duration_since(state.now).try_into().ok()).unwrap_or_default();
         let time = limits.time.filter(|time| state.elapsed + wait >= *time)?;
         let verb = if state.elapsed >= time { "has reached" } else { "would wait past" };
-        Some(limit(format!(
-            "the run {verb} its time limit of {:#}",
-            jiff::SignedDuration::try_from(time).unwrap_or_default()
-        )))
+        Some(limit(format!("the run {verb} its time limit of {}", crate::prompt::duration(time))))
     }
 
     fn work(&self, step: &Step) -> Command {

@@ -30,13 +30,19 @@ impl Lane {
         match &mut level.step {
             None if at_failure => level.frame.at = level.frame.last.map_or(level.frame.at, Into::into),
             None => {}
-            Some(step) if step.stage == Stage::Finished && failed => level.step = None,
+            Some(step)
+                if failed
+                    && step.stage == Stage::Finished
+                    && step.kind != StepKind::Agent
+                    && explain::trouble(program, step).is_some() =>
+            {
+                level.step = None
+            }
             Some(step) => {
                 (step.faults, step.not_before) = (0, None);
-                let had_effect = matches!(step.report.ending, Ending::Done | Ending::Failed | Ending::OutOfTurns);
                 match step.stage {
                     Stage::Merged => step.stage = Stage::Queued,
-                    Stage::Reported if !had_effect => step.stage = Stage::Working,
+                    Stage::Reported if !step.has_effect() => step.stage = Stage::Working,
                     // The code may have changed since these passed.
                     Stage::Inspected => step
                         .checks
@@ -100,7 +106,12 @@ impl Lane {
             }
         }
         if !matches!(step.kind, StepKind::Pipeline | StepKind::Batch) {
-            self.previous = Some(Previous { phase: name.clone(), message: step.report.message.clone() });
+            self.previous = Some(Previous {
+                phase: name.clone(),
+                message: step.report.message.clone(),
+                commit: commit.cloned(),
+                cost_usd: step.cost_usd.or((step.kind != StepKind::Agent).then_some(0.0)),
+            });
         }
         // Feedback waits for an agent to read it, unless its own phase has since succeeded.
         let settled = matches!(step.kind, StepKind::Agent | StepKind::Batch)

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::route::Frame;
 use crate::condition::Name;
 use crate::event::{CheckResult, Ending, Outcome, Report, StepKind, Task, View, Violation};
-use crate::pipeline::{CheckId, Entry, Phase, PhaseId, PipelineId, Program, RoleId};
+use crate::pipeline::{CheckId, Entry, Phase, PhaseId, PipelineId, Program, Role, RoleId, Work};
 
 /// `State::default()` is a run before its `run_started`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,8 @@ pub struct State {
     /// No agent starts before a usage limit resets.
     pub hold_until: Option<Timestamp>,
     pub notes: Vec<String>,
+    /// The finished agent and ask steps of each task (`""` is the run itself), kept only while a scenario plays.
+    pub played: BTreeMap<String, usize>,
     pub main: Lane,
     pub batch: Option<Batch>,
     /// The tasks in flight, by id.
@@ -95,6 +97,8 @@ pub struct Lane {
 pub struct Previous {
     pub phase: String,
     pub message: String,
+    pub commit: Option<String>,
+    pub cost_usd: Option<f64>,
 }
 
 /// What went wrong in a step, for the next agent to read.
@@ -160,10 +164,27 @@ impl State {
         (self.priced || !self.unpriced).then_some(self.spent_usd)
     }
 
+    /// Counts a batch's tasks as they are merged.
+    pub fn open_tasks(&self) -> u32 {
+        self.batch
+            .as_ref()
+            .map_or(self.main.view.open_tasks, |batch| batch.unmerged.len().try_into().unwrap_or(u32::MAX))
+    }
+
+    /// The question that waits for a person, with its choices.
+    pub fn question<'a>(&self, program: &'a Program) -> Option<(&'a str, &'a [String])> {
+        let levels = self.workers.values().chain([&self.main]).filter_map(|lane| lane.stack.last());
+        let mut working = levels.filter(|level| level.step.as_ref().is_some_and(|step| step.stage == Stage::Working));
+        working.find_map(|level| match &level.phase(program).work {
+            Work::Ask { question, choices } => Some((question.as_str(), choices.as_slice())),
+            _ => None,
+        })
+    }
+
     /// Whether nothing is left to resume: an end was reached, or a single role has had its step.
     pub fn has_ended(&self, program: &Program) -> bool {
         let [root] = &self.main.stack[..] else { return false };
-        let at_end = matches!(root.phase(program).work, crate::pipeline::Work::End { .. });
+        let at_end = matches!(root.phase(program).work, Work::End { .. });
         let stepped = self.single && root.frame.last.is_some() && root.step.is_none();
         self.finished.is_some() && (at_end || stepped)
     }
@@ -172,6 +193,14 @@ impl State {
 impl Lane {
     pub fn top(&self) -> &Level {
         self.stack.last().expect("a lane that has started has a level")
+    }
+
+    pub fn base_of(&self, role: RoleId) -> Option<String> {
+        self.bases.iter().find(|(other, _)| *other == role).map(|(_, commit)| commit.clone())
+    }
+
+    pub fn step_in_flight(&self) -> &Step {
+        self.top().step.as_ref().expect("the machine asks for a step's work only while it is in flight")
     }
 
     pub(super) fn fact(&self, name: &Name) -> Value {
@@ -212,6 +241,10 @@ impl Level {
         &program[self.pipeline][self.frame.at.phase]
     }
 
+    pub fn role<'a>(&self, program: &'a Program) -> Option<&'a Role> {
+        if let Work::Role(role) = self.phase(program).work { Some(&program[role]) } else { None }
+    }
+
     pub fn name<'a>(&self, program: &'a Program) -> &'a str {
         program[self.pipeline].name_of(self.frame.at)
     }
@@ -220,6 +253,11 @@ impl Level {
 impl Step {
     pub fn is_flawed(&self) -> bool {
         !self.violations.is_empty() || self.report.ending == Ending::OutOfTurns
+    }
+
+    /// Whether its last attempt ran to an end, so that no other is needed.
+    pub fn has_effect(&self) -> bool {
+        matches!(self.report.ending, Ending::Done | Ending::Failed | Ending::OutOfTurns)
     }
 
     /// Its retries are spent, or none could help.
