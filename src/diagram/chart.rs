@@ -2,7 +2,7 @@
 
 use crate::condition::Name;
 use crate::event::Rule;
-use crate::pipeline::{Edge, Entry, Phase, Pipeline, Program, Work};
+use crate::pipeline::{CheckId, Edge, Entry, Phase, Pipeline, Program, Work};
 use crate::text;
 
 /// The most characters shown of a name, and of a command, question or condition.
@@ -135,9 +135,8 @@ impl<'a> Chart<'a> {
 
     /// In the order in which the router tries them.
     fn link_phase(&mut self, from: usize, phase: &Phase) {
-        let conditions = || phase.next.iter().filter_map(|edge| edge.when.as_ref());
-        let routes_on = |name: Name| conditions().any(|when| when.expr.mentions(&name));
-        if !routes_on(Name::ChecksPassed) && phase.checks.iter().any(|check| !routes_on(Name::Check(*check))) {
+        let unhandled = |check: &CheckId| !phase.routes_on(&Name::ChecksPassed) && !phase.routes_on(&Name::Check(*check));
+        if phase.checks.iter().any(|check| phase.each || (phase.is_agent_step() && unhandled(check))) {
             let label = vec!["sent back if a check fails".into()];
             self.links.push(Link { from, to: from, rule: Some(Rule::SentBack), label });
         }

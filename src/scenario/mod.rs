@@ -1,6 +1,9 @@
 //! A scenario says what each step does, in place of an agent.
 
 mod cursor;
+mod play;
+mod project;
+mod suite;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,8 +14,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use cursor::Cursor;
+pub use play::{Played, play};
+pub use suite::{beside, edges, judge};
 
 use crate::event::Outcome;
+use crate::load::Overrides;
+use crate::pipeline::{Program, Work};
 
 /// The largest scenario file that is read.
 const MAX_BYTES: u64 = 8 << 20;
@@ -75,7 +82,7 @@ pub struct Step {
     /// The agent's final message, or the cause of a failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Whether the command or action succeeds. By default it does.
+    /// Whether the step succeeds, as by default it does. For an agent, `false` is a fault that no retry mends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ok: Option<bool>,
     /// The person's choice.
@@ -84,12 +91,21 @@ pub struct Step {
     /// The agent runs out of turns, so the step is sent back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub out_of_turns: bool,
+    /// The step breaks a rule, such as its role's `writes`, so it is sent back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_order: bool,
+    /// The task's work conflicts with other work when it is merged after this step.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub conflict: bool,
     /// The results of the phase's checks. Those not named pass.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub checks: BTreeMap<String, bool>,
-    /// Whether the step changes code, and so makes progress.
+    /// Whether the step changes code. By default a command does, and so does a role that may write code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed: Option<bool>,
+    /// Whether the step leaves the project in a new state. By default it does, unless `changed` is false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<bool>,
     /// The value of `backlog.open` from here on.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 10_000))]
@@ -142,7 +158,16 @@ impl Scenario {
 
     /// `name` is the file's name, for errors.
     pub fn parse(name: &str, text: &str) -> Result<Self> {
-        toml::from_str(text).map_err(|error| anyhow!("{name} is no valid scenario: {}", error.to_string().trim_end()))
+        toml::from_str(&crate::text::clean(text)).map_err(|error| anyhow!("{name} is no valid scenario: {}", error.to_string().trim_end()))
+    }
+
+    /// The scenario's strategy, inputs and `set`, beneath those of the command line.
+    pub fn under(&self, flags: &Overrides) -> Overrides {
+        Overrides {
+            strategy: flags.strategy.clone().or_else(|| self.strategy.clone()),
+            inputs: [self.input_pairs(), flags.inputs.clone()].concat(),
+            set: [self.set_pairs(), flags.set.clone()].concat(),
+        }
     }
 
     /// The inputs, as `--input` would give them.
@@ -159,4 +184,16 @@ impl Scenario {
 fn pairs(table: &BTreeMap<String, Value>) -> Vec<(String, String)> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     table.iter().map(|(key, value)| (key.clone(), text(value))).collect()
+}
+
+/// Whether a step of this kind can change a file outside `.knowledge/`.
+pub fn may_change_code(program: &Program, work: &Work) -> bool {
+    match work {
+        Work::Role(role) => {
+            let writes = program[*role].writes.as_ref();
+            writes.is_none_or(|globs| globs.iter().any(|glob| !glob.starts_with(".knowledge/")))
+        }
+        Work::Command(_) => true,
+        _ => false,
+    }
 }
