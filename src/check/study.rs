@@ -1,0 +1,191 @@
+//! Searches a program from each place where a run can begin, and words what the searches show.
+
+use std::collections::HashSet;
+
+use super::graph::{Graph, Reach, Tree};
+use super::model::Model;
+use super::world::{Mark, Note};
+use super::{Proof, loops, script, unreached};
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::pipeline::{Guarantee, Pipeline, PipelineId, Program, ROOT, Work};
+use crate::text::counted;
+
+pub struct Study<'m> {
+    pub graph: Graph<'m>,
+    program: &'m Program,
+    loose: bool,
+    /// From `start`, then from `restart` if that is another phase.
+    within: Vec<Tree>,
+    /// The same with no limit on cycles, where that limit ended a run.
+    beyond: Vec<Tree>,
+}
+
+impl<'m> Study<'m> {
+    pub fn new(model: &'m Model<'m>, loose: bool) -> Self {
+        let (program, mut graph) = (model.program, Graph::new(model, false, loose));
+        let mut firsts = vec![program[ROOT].start, program[ROOT].restart];
+        firsts.dedup_by_key(|first| first.phase);
+        let within: Vec<Tree> = firsts.iter().map(|first| graph.search(*first, program.limits.cycles)).collect();
+        graph.ration();
+        firsts.retain(|_| within.iter().any(|tree| tree.cut));
+        let beyond = firsts.iter().map(|first| graph.search(*first, u32::MAX)).collect();
+        Self { graph, program, loose, within, beyond }
+    }
+
+    pub fn start(&self) -> &Tree {
+        &self.within[0]
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.trees(&self.within).all(|tree| !tree.capped)
+    }
+
+    /// With the trees of those batches' tasks that a run reaches.
+    fn trees<'a>(&'a self, runs: &'a [Tree]) -> impl Iterator<Item = &'a Tree> {
+        runs.iter().chain(self.graph.tasks.values().filter(move |task| self.way_to(task, runs).is_some()))
+    }
+
+    /// The shortest run to the batch whose task this tree is.
+    fn way_to<'a>(&self, task: &Tree, runs: &'a [Tree]) -> Option<(&'a Tree, Reach)> {
+        let place = self.graph.nodes[task.root].state.place();
+        runs.iter().find_map(|tree| {
+            let batches = tree.nodes.iter().filter(|node| {
+                self.graph.nodes[**node].state.place() == place && self.graph.arcs(**node).iter().any(|arc| arc.batch)
+            });
+            Some((tree, *batches.filter_map(|node| tree.reached.get(node)).min_by_key(|reach| reach.length)?))
+        })
+    }
+
+    /// Adds a finding with the run whose last step is `reach`, cut off at `mark`. Its own `path` goes on from there.
+    fn show(&self, proof: &mut Proof, mut finding: Diagnostic, tree: &Tree, reach: Option<Reach>, mark: Option<Mark>) {
+        if proof.diagnostics.iter().any(|old| (old.span, old.code) == (finding.span, finding.code)) {
+            return;
+        }
+        if self.loose {
+            // With open counters, the shortest run need not be a real one.
+            return proof.diagnostics.push(Diagnostic { path: Vec::new(), ..finding });
+        }
+        let mut notes = reach.map(|reach| self.graph.trail(tree, reach)).unwrap_or_default();
+        let at = notes.iter().position(|note| matches!(note, Note::Mark(own) if Some(*own) == mark));
+        notes.truncate(at.unwrap_or(notes.len()));
+        if self.graph.nodes[tree.root].state.in_task {
+            let before = self.way_to(tree, &self.within).map(|(tree, reach)| self.graph.trail(tree, reach));
+            notes.splice(..0, before.unwrap_or_default());
+        } else {
+            proof.counterexamples.insert(proof.diagnostics.len(), script::scenario(&self.graph, &notes));
+        }
+        finding.path.splice(..0, script::path(self.program, &notes));
+        proof.diagnostics.push(finding);
+    }
+
+    pub fn success(&self, proof: &mut Proof) {
+        let (root, limit) = (&self.program[ROOT], counted(self.program.limits.cycles as usize, "cycle"));
+        let goal = root.phases.iter().find(|phase| phase.work == Work::End { success: true });
+        let span = goal.map_or(root.span, |phase| phase.span);
+        for (index, tree) in self.within.iter().enumerate().filter(|(_, tree)| tree.success.is_none() && !tree.capped) {
+            let (severity, run) = match index {
+                0 => (Severity::Error, "run".to_owned()),
+                _ => (Severity::Warning, format!("run that restarts at `{}`", root.name_of(root.restart))),
+            };
+            let further = self.beyond.get(index);
+            if let Some((further, reach)) = further.and_then(|further| Some((further, further.success?))) {
+                let message = format!("no {run} can succeed within the limit of {limit}: the shortest takes {}", reach.cycles());
+                let help = format!("raise `limits.cycles` to {} or more", reach.cycles());
+                let finding = Diagnostic { severity, ..Diagnostic::error("limit-too-low", span, message, help) };
+                self.show(proof, finding, further, Some(reach), None);
+            } else if index == 0 || self.start().success.is_some() {
+                let within = if further.is_some_and(|tree| tree.capped) { format!(" within {limit}") } else { String::new() };
+                let help = match goal {
+                    Some(_) => "look at the conditions and `max_cycles` on the way here; `pipe graph` draws them",
+                    None => "add a phase with end = \"success\", and an edge to it",
+                };
+                let finding = Diagnostic::error("no-success", span, format!("no {run} can succeed{within}"), help);
+                proof.diagnostics.push(Diagnostic { severity, ..finding });
+            }
+        }
+    }
+
+    fn each_guarantee(&self) -> impl Iterator<Item = (Mark, &'m Pipeline, &'m Guarantee)> {
+        (0..).map(PipelineId).zip(&self.program.pipelines).flat_map(|(id, pipeline)| {
+            pipeline.guarantees.iter().enumerate().map(move |(index, one)| (Mark::Broke(id, index), pipeline, one))
+        })
+    }
+
+    pub fn guarantees(&self, proof: &mut Proof) {
+        for (mark, pipeline, guarantee) in self.each_guarantee() {
+            let [from, to, through] = [guarantee.from, guarantee.to, guarantee.through].map(|id| &pipeline[id].names[0]);
+            let claiming = guarantee.claim.as_ref().map(|claim| format!(" claiming `{claim}`")).unwrap_or_default();
+            let breach = format!("a run can go from `{from}` to `{to}` without `{through}`{claiming} in between");
+            let help = format!("change an edge on this path, so that the run must pass `{through}`{claiming}");
+            for (runs, severity) in [(&self.within, Severity::Error), (&self.beyond, Severity::Warning)] {
+                if let Some((tree, reach)) = self.trees(runs).find_map(|tree| Some((tree, *tree.marks.get(&mark)?))) {
+                    let proviso = if severity == Severity::Error { "" } else { "if `limits.cycles` is raised, " };
+                    let finding = Diagnostic::error("guarantee-broken", guarantee.span, proviso.to_owned() + &breach, &help);
+                    self.show(proof, Diagnostic { severity, ..finding }, tree, Some(reach), Some(mark));
+                }
+            }
+        }
+    }
+
+    pub fn loops(&self, proof: &mut Proof) {
+        let runs = if self.beyond.is_empty() { &self.within } else { &self.beyond };
+        let can_end: Vec<Vec<bool>> = self.program.pipelines.iter().map(unreached::can_end).collect();
+        for tree in self.trees(runs) {
+            for (node, finding) in loops::find(&self.graph, tree, !self.loose) {
+                self.show(proof, finding, tree, tree.reached.get(&node).copied(), None);
+            }
+            // A loop that only its `max_cycles` ends is no loop of states.
+            let is_doomed = |node: &&usize| {
+                let (pipeline, phase) = self.graph.nodes[**node].state.place();
+                !can_end[pipeline.0][phase.0] && self.graph.phase(**node).max_cycles.is_some()
+            };
+            let doomed = tree.nodes.iter().filter(is_doomed).filter_map(|node| Some((*node, *tree.reached.get(node)?)));
+            if let Some((node, reach)) = doomed.min_by_key(|(_, reach)| reach.length) {
+                let phase = self.graph.phase(node);
+                let message = format!("no edge leads from `{}` to an end, so only a limit stops the run", phase.names[0]);
+                let finding = Diagnostic::warning("no-way-out", phase.span, message, "add an edge that leaves its loop");
+                self.show(proof, finding, tree, Some(reach), None);
+            }
+        }
+    }
+
+    pub fn unreached(&self, proof: &mut Proof) {
+        let marks = |runs: &[Tree]| -> HashSet<Mark> { self.trees(runs).flat_map(|tree| tree.marks.keys()).copied().collect() };
+        let (seen, beyond) = (marks(&self.within), marks(&self.beyond));
+        // A limit that is too low has been reported once already.
+        let seen = if self.start().success.is_none() && self.start().cut { &beyond } else { &seen };
+        proof.diagnostics.extend(unreached::find(self.program, seen, &beyond));
+    }
+
+    /// Says what is still certain when the exact search has reached its cap. Runs with open counters include every
+    /// real run, so what none of them does, no real run does.
+    pub fn stand_in(&self, proof: &mut Proof) {
+        let mut doubts = Vec::new();
+        self.success(proof);
+        let has = |proof: &Proof, codes: &[&str]| proof.diagnostics.iter().any(|one| codes.contains(&one.code));
+        if proof.fewest_cycles.is_none() && !has(proof, &["no-success", "limit-too-low"]) {
+            doubts.push((self.program[ROOT].span, "that a run can succeed"));
+        }
+        for (mark, _, guarantee) in self.each_guarantee() {
+            let holds = self.is_complete() && self.trees(&self.within).all(|tree| !tree.marks.contains_key(&mark));
+            if !holds && proof.diagnostics.iter().all(|one| one.span != guarantee.span || !one.is_error()) {
+                doubts.push((guarantee.span, "that this guarantee holds"));
+            }
+        }
+        self.loops(proof);
+        if self.is_complete() {
+            self.unreached(proof);
+        } else {
+            doubts.push((self.program[ROOT].span, "that every loop is bounded"));
+        }
+        let start = format!("the proof is inconclusive: after {} states it has not shown", proof.states);
+        let help = "counters that stay in play multiply the states: use fewer or lower `max_cycles`, or `reset = true` on \
+                    the edge into each stage, or make stages sub-pipelines";
+        let errors = doubts.iter().map(|(span, doubt)| Diagnostic::error("inconclusive", *span, format!("{start} {doubt}"), help));
+        proof.diagnostics.extend(errors);
+        if doubts.is_empty() {
+            let message = format!("{start} how long a run can be, or that no counter leads into a loop with no end");
+            proof.diagnostics.push(Diagnostic::warning("inconclusive", self.program[ROOT].span, message, help));
+        }
+    }
+}
