@@ -82,7 +82,7 @@ impl<'m> Study<'m> {
         let (root, limit) = (&self.program[ROOT], counted(self.program.limits.cycles as usize, "cycle"));
         let goal = root.phases.iter().find(|phase| phase.work == Work::End { success: true });
         let span = goal.map_or(root.span, |phase| phase.span);
-        for (index, tree) in self.within.iter().enumerate().filter(|(_, tree)| tree.success.is_none() && !tree.capped) {
+        for (index, _) in self.within.iter().enumerate().filter(|(_, tree)| tree.success.is_none() && !tree.capped) {
             let (severity, run) = match index {
                 0 => (Severity::Error, "run".to_owned()),
                 _ => (Severity::Warning, format!("run that restarts at `{}`", root.name_of(root.restart))),
