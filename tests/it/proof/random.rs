@@ -1,0 +1,180 @@
+//! On random small pipelines, the prover agrees with brute force, and each of its counterexamples replays.
+
+use std::collections::BTreeSet;
+
+use pipe::check::{Proof, prove, shortest_success};
+use pipe::event::{Event, Outcome, Rule};
+use pipe::machine::State;
+use pipe::pipeline::{Program, ROOT};
+use pipe::scenario::{self, Scenario};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::{brute, folder, program};
+
+const TESTS: [&str; 15] = [
+    "claim == 'yes'",
+    "claim != 'yes'",
+    "ok",
+    "not ok",
+    "changed",
+    "checks.passed",
+    "not checks.a",
+    "checks.b",
+    "backlog.open == 0",
+    "backlog.open > 0",
+    "answer == 'no'",
+    "outputs.url == 'x'",
+    "cycles.p0 > 1",
+    "cycles.p1 < 2",
+    "last_phase == 'p1'",
+];
+const LEAVES: [&str; 6] = [
+    "role = 'worker'",
+    "role = 'worker'",
+    "role = 'judge'",
+    "run = 'true'",
+    "action = 'promote'",
+    "ask = 'Go?'\nchoices = ['yes', 'no']",
+];
+const INCLUDES: &str = "pipeline = 'inner.toml'";
+const BATCH: &str = "role = 'worker'\neach = 'task'";
+
+fn edge(phases: usize, guarded: bool) -> impl Strategy<Value = String> {
+    let to = (0..phases + 2).prop_map(move |to| match to.checked_sub(phases) {
+        None => format!("p{to}"),
+        Some(end) => ["done", "lost"][end].to_owned(),
+    });
+    let when = (select(&TESTS), select(&["", "", "", " and ", " or "]), select(&TESTS));
+    (to, when, prop::bool::weighted(0.1)).prop_map(move |(to, (one, join, other), reset)| {
+        let other = if join.is_empty() { "" } else { other };
+        let when = if guarded { format!(", when = \"{one}{join}{other}\"") } else { String::new() };
+        format!("{{ to = '{to}'{when}, reset = {reset} }}")
+    })
+}
+
+fn phase(phases: usize, works: Vec<&'static str>) -> impl Strategy<Value = String> {
+    let next = (prop::collection::vec(edge(phases, true), 0..3), edge(phases, false));
+    let limit = prop::option::weighted(0.4, (1..3, prop::collection::vec(edge(phases, true), 0..2)));
+    let review = prop::option::weighted(0.2, (1..3, 0..phases));
+    (select(works), select(&["", "", "'a'", "'a', 'b'"]), next, limit, review).prop_map(
+        |(work, checks, (guarded, last), limit, review)| {
+            // A scenario has no step in which to fail the checks of a whole batch or sub-pipeline.
+            let checks = if [INCLUDES, BATCH].contains(&work) { "" } else { checks };
+            let next = [guarded, vec![last]].concat().join(", ");
+            let limit = limit.map(|(most, edges)| format!("max_cycles = {most}\non_limit = [{}]\n", edges.join(", ")));
+            let review = review.map(|(every, by)| format!("review = {{ every = {every}, by = 'p{by}' }}\n"));
+            format!("{work}\nchecks = [{checks}]\nnext = [{next}]\n{}{}", limit.unwrap_or_default(), review.unwrap_or_default())
+        },
+    )
+}
+
+fn file(name: &'static str, phases: usize, works: Vec<&'static str>) -> impl Strategy<Value = String> {
+    (prop::collection::vec(phase(phases, works), phases), any::<bool>()).prop_map(move |(phases, always)| {
+        let always = if always { "always = [{ to = 'lost', when = \"claim == 'stop'\" }]\n" } else { "" };
+        let phases: String = phases.iter().enumerate().map(|(id, phase)| format!("[phases.p{id}]\n{phase}")).collect();
+        let ends = "[phases.done]\nend = 'success'\n[phases.lost]\nend = 'failure'\n";
+        format!("name = '{name}'\nstart = 'p0'\n{always}[checks]\na = '{name} a'\nb = '{name} b'\n{phases}{ends}")
+    })
+}
+
+/// The root, and the pipeline that it may include.
+fn files() -> impl Strategy<Value = (String, String)> {
+    let works = [&LEAVES[..], &[INCLUDES, BATCH]].concat();
+    let guarantee = (0..3, 1..3, any::<bool>());
+    (file("main", 3, works), file("inner", 2, LEAVES.to_vec()), guarantee, 1..5).prop_map(
+        |(main, inner, (from, further, claim), cycles)| {
+            let through = (from + further) % 3;
+            let is_agent = main.contains(&format!("[phases.p{through}]\nrole"));
+            let claim = if claim && is_agent { "claim = 'yes'\n" } else { "" };
+            let guarantee = format!("[[guarantees]]\nfrom = 'p{from}'\nto = 'done'\nthrough = 'p{through}'\n{claim}");
+            (format!("{main}[limits]\ncycles = {cycles}\n{guarantee}"), inner)
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: std::env::var("PROPTEST_CASES").map_or(120, |cases| cases.parse().unwrap()),
+        rng_seed: RngSeed::Fixed(3),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_prover_agrees_with_brute_force((main, inner) in files()) {
+        let scratch = folder(&main);
+        let program = program(scratch.write("inner.toml", &inner));
+        let (proof, truth) = (prove(&program), brute::play_all(&program, &format!("{main}{inner}")));
+        let has = |code: &str| proof.diagnostics.iter().any(|one| one.code == code && one.is_error());
+        prop_assert!(!has("inconclusive"));
+        prop_assert_eq!(proof.fewest_cycles, truth.fewest);
+        prop_assert_eq!(has("no-success") || has("limit-too-low"), truth.fewest.is_none());
+        prop_assert_eq!(has("guarantee-broken"), truth.broken.is_some());
+        // Brute force gives a batch one task at most.
+        if !main.contains(BATCH) {
+            prop_assert_eq!(proof.most_cycles, Some(truth.most));
+            prop_assert_eq!(&proof.most_runs, &truth.most_runs);
+        }
+        if truth.fewest.is_some() {
+            compare_unreached(&program, &proof, &truth, main.contains(BATCH));
+            let walk = scenario::play(&program, &shortest_success(&program).unwrap(), "", 1);
+            let Event::RunFinished { outcome, cycles, .. } = walk.records.last().unwrap().event else { panic!("{walk:?}") };
+            prop_assert_eq!((outcome, Some(cycles), walk.mismatch), (Outcome::Success, truth.fewest, None));
+        }
+        for (index, example) in &proof.counterexamples {
+            let fault = &proof.diagnostics[*index];
+            let mut unlimited = program.clone();
+            unlimited.limits.cycles = 1000;
+            let (owed, state) = replay(&unlimited, example, &fault.path);
+            if fault.code == "guarantee-broken" {
+                prop_assert_eq!((owed, state.phase(&program)), (Some(true), "done"));
+                prop_assert!(!fault.is_error() || Some(state.cycles) == truth.broken);
+            }
+        }
+    }
+}
+
+fn compare_unreached(program: &Program, proof: &Proof, truth: &brute::Truth, has_batch: bool) {
+    let root = &program[ROOT];
+    let warned = |code: &str, span| proof.diagnostics.iter().any(|one| one.code == code && one.span == span);
+    let check = |from: &str, rule: Rule, span| {
+        let taken = truth.taken.contains(&(from.to_owned(), rule));
+        assert_eq!(warned("unreachable-edge", span), !taken, "{from} {rule:?}");
+    };
+    for phase in &root.phases {
+        let name = &phase.names[0];
+        assert_eq!(warned("unreachable-phase", phase.span), !truth.reached.contains(name), "{name}");
+        if truth.reached.contains(name) {
+            phase.next.iter().enumerate().for_each(|(index, edge)| check(name, Rule::Next(index), edge.span));
+            phase.on_limit.iter().enumerate().for_each(|(index, edge)| check(name, Rule::OnLimit(index), edge.span));
+            phase.review.inspect(|_| check(name, Rule::Cadence, phase.span));
+        }
+    }
+    let taken: BTreeSet<_> = truth.taken.iter().map(|(_, rule)| rule).collect();
+    for edge in root.always.iter().filter(|_| !has_batch && taken.contains(&Rule::Always(0))) {
+        check("", Rule::Always(0), edge.span);
+    }
+}
+
+/// Plays a counterexample to its last step, and holds the steps of the run to the start of `path`.
+fn replay(program: &Program, example: &Scenario, path: &[String]) -> (Option<bool>, State) {
+    let played = scenario::play(program, example, "", 1);
+    assert!(played.steps.len() >= example.steps.len(), "{:?}", played.mismatch);
+    assert!(played.mismatch.as_ref().is_none_or(|why| why.contains("no step")), "{:?}", played.mismatch);
+    let (mut state, mut owed, mut phases) = (State::default(), None, Vec::new());
+    for record in &played.records {
+        match &record.event {
+            Event::StepStarted { phase, .. } if record.task.is_none() => phases.push(phase.clone()),
+            Event::StepFinished { .. } if record.task.is_none() => brute::watch(program, &state, &mut owed),
+            _ => {}
+        }
+        state.apply(program, record).unwrap();
+    }
+    // A loop's path goes once round it, and its scenario stops where the loop begins.
+    let shared = example.steps.iter().filter(|step| step.task.is_none()).count().min(path.len());
+    assert_eq!(phases[..shared], path[..shared]);
+    (owed, state)
+}
