@@ -137,7 +137,7 @@ impl<'a> Chart<'a> {
     fn link_phase(&mut self, from: usize, phase: &Phase) {
         let unhandled = |check: &CheckId| !phase.routes_on(&Name::ChecksPassed) && !phase.routes_on(&Name::Check(*check));
         if phase.checks.iter().any(|check| phase.each || (phase.is_agent_step() && unhandled(check))) {
-            let label = vec!["sent back if a check fails".into()];
+            let label = vec!["sent back if checks fail".into()];
             self.links.push(Link { from, to: from, rule: Some(Rule::SentBack), label });
         }
         if let Some(review) = phase.review {

@@ -140,7 +140,7 @@ impl<'a> Plan<'a> {
         // Lanes stand as near as the labels let them.
         let used = plan.ports.iter().flatten().filter(|port| port.way != Way::Left).map(|port| match port.way {
             Way::Stem => widest(&plan.label(port)).saturating_sub(plan.right + LEAD - plan.stem() - 2),
-            _ => widest(&plan.label(port)) + plan.exit_width(port),
+            _ => widest(&plan.label(port)) + plan.tail(port),
         });
         plan.right_room = used.max().unwrap_or(0);
         plan
@@ -150,8 +150,13 @@ impl<'a> Plan<'a> {
         self.left.midpoint(self.right)
     }
 
-    fn exit_width(&self, port: &Port) -> usize {
-        if port.way == Way::Exit { self.chart.nodes[self.chart.links[port.link].to].title.width() + 8 } else { 0 }
+    /// The columns that an edge needs between its label and the lanes.
+    fn tail(&self, port: &Port) -> usize {
+        match port.way {
+            Way::Exit => self.chart.nodes[self.chart.links[port.link].to].title.width() + 7,
+            Way::Curl => 2,
+            _ => 0,
+        }
     }
 
     fn label(&self, port: &Port) -> Vec<String> {
@@ -164,7 +169,7 @@ impl<'a> Plan<'a> {
                 let lines = clauses(label, room - 2).into_iter().enumerate();
                 lines.map(|(row, line)| if row == 0 { line } else { format!("  {line}") }).collect()
             }
-            _ => clauses(label, self.right_room.saturating_sub(self.exit_width(port)).max(LEAST)),
+            _ => clauses(label, self.right_room.saturating_sub(self.tail(port)).max(LEAST)),
         }
     }
 

@@ -8,9 +8,8 @@ mod svg;
 mod terminal;
 mod wrap;
 
-pub use chart::rule_name;
 pub use languages::{dot, mermaid};
-pub use svg::svg;
+pub use svg::{figures, svg};
 pub use terminal::text;
 
 /// The columns that a picture fills, unless a terminal has fewer.

@@ -5,7 +5,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::chart::{Chart, charts, line, rule_name};
+use super::chart::{Chart, Kind, charts, line, rule_name};
 use super::layout::{Drawing, Ink, Point, Run, Shape, Wire, layout};
 use crate::pipeline::Program;
 
@@ -43,21 +43,41 @@ const RULES: [(&str, &str); 10] = [
     (".skipped .box,.any .box,.sent_back .wire,.always .wire", "stroke-dasharray:4 4;fill-opacity:0"),
 ];
 
+/// One picture that stands alone, with every pipeline in it.
 pub fn svg(program: &Program) -> String {
     let charts = charts(program);
-    let (mut body, mut width, mut height) = (String::new(), 0.0_f64, MARGIN + ROW / 2.0);
+    let (mut body, mut width, mut top) = (String::new(), 0, MARGIN + ROW / 2.0);
     for chart in &charts {
         let drawing = layout(chart, super::WIDTH);
-        body += &format!("<g transform=\"translate({MARGIN} {height})\">\n{}</g>\n", paint(chart, &drawing));
-        width = width.max((drawing.width as f64 * COLUMN + 2.0 * MARGIN).ceil());
-        height += (drawing.height + 1) as f64 * ROW;
+        let heading = format!("<g class=\"heading\">{}</g>\n", runs(&drawing.heading, -3.0));
+        body += &shifted(top, &(heading + &paint(chart, &drawing)));
+        width = width.max(drawing.width);
+        top += (drawing.height + 1) as f64 * ROW;
     }
-    let (height, title) = ((height - 3.0 * ROW + MARGIN).ceil(), escape(&charts[0].title));
+    let paper = r#"<rect class="paper" width="100%" height="100%" rx="8"/>"#;
+    document(&charts[0], width, top - 3.0 * ROW + MARGIN, &format!("<style>\n{}</style>\n{paper}\n{body}", style()))
+}
+
+/// A picture for each pipeline, with no style, background or heading, for a page that has its own.
+pub fn figures(program: &Program, columns: usize) -> Vec<String> {
+    let figure = |chart: &Chart| {
+        let drawing = layout(chart, columns);
+        let top = MARGIN - (drawing.heading.len() + 1) as f64 * ROW;
+        let height = top + (drawing.height - 2) as f64 * ROW + MARGIN;
+        document(chart, drawing.width, height, &shifted(top, &paint(chart, &drawing)))
+    };
+    charts(program).iter().map(figure).collect()
+}
+
+fn shifted(top: f64, body: &str) -> String {
+    format!("<g transform=\"translate({MARGIN} {top})\">\n{body}</g>\n")
+}
+
+fn document(chart: &Chart, columns: usize, height: f64, body: &str) -> String {
+    let (width, height, title) = ((columns as f64 * COLUMN + 2.0 * MARGIN).ceil(), height.ceil(), escape(&chart.title));
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"pipe-graph\" role=\"img\" aria-label=\"The pipeline {title}\" \
-         width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\">\n<style>\n{}</style>\n\
-         <rect class=\"paper\" width=\"100%\" height=\"100%\" rx=\"8\"/>\n{body}</svg>\n",
-        style()
+         width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\">\n{body}</svg>\n"
     )
 }
 
@@ -71,13 +91,11 @@ fn style() -> String {
 }
 
 fn paint(chart: &Chart, drawing: &Drawing) -> String {
-    let mut out = format!("<g class=\"heading\">{}</g>\n", runs(&drawing.heading, -3.0));
     // Where edges share a line, the plain ones lie on top.
     let mut wires: Vec<&Wire> = drawing.wires.iter().collect();
     wires.sort_by_key(|wire| chart.links[wire.link].rule.is_some_and(|rule| rule_name(rule).0 == "next"));
-    out.extend(wires.iter().map(|wire| edge(chart, wire)));
-    out.extend(drawing.shapes.iter().map(|shape| phase(chart, shape)));
-    out
+    let edges = wires.iter().map(|wire| edge(chart, wire));
+    edges.chain(drawing.shapes.iter().map(|shape| phase(chart, shape))).collect()
 }
 
 fn attribute(name: &str, value: &str) -> String {
@@ -97,7 +115,7 @@ fn phase(chart: &Chart, shape: &Shape) -> String {
         let round = if kind.is_end() { (height / 2.0).min(ROW) } else { 7.0 - inset };
         format!(r#"<rect class="{class}" x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" rx="{round}"/>"#)
     };
-    let inner = if kind == super::chart::Kind::Pipeline { rect("inner", 3.0) } else { String::new() };
+    let inner = if kind == Kind::Pipeline { rect("inner", 3.0) } else { String::new() };
     format!("<g class=\"phase {}\"{data}>{}{inner}{}</g>\n", kind.name(), rect("box", 0.0), runs(&shape.runs, 0.0))
 }
 

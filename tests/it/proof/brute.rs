@@ -141,7 +141,9 @@ impl Brute<'_> {
                 }
                 one(finished)
             }
-            Command::Include(id) => one(Event::PipelineStarted { pipeline: program[id].name.clone(), inputs: BTreeMap::new() }),
+            Command::Include(id) => {
+                one(Event::PipelineStarted { pipeline: program[id].name.clone(), inputs: BTreeMap::new() })
+            }
             Command::Survey => {
                 let tasks = vec![Task { id: "T".into(), ..Task::default() }; lane.view.open_tasks as usize];
                 one(Event::BatchStarted { tasks })
@@ -157,7 +159,9 @@ impl Brute<'_> {
 
     fn reports(&self, work: &Work) -> Vec<Report> {
         let plain = match work {
-            Work::Ask { choices, .. } => return choices.iter().map(|choice| Report::new(Ending::Done, choice)).collect(),
+            Work::Ask { choices, .. } => {
+                return choices.iter().map(|choice| Report::new(Ending::Done, choice)).collect();
+            }
             Work::Role(_) => vec![Report::default(), Report::new(Ending::Fatal, "")],
             _ => vec![Report::default(), Report::new(Ending::Failed, "")],
         };
@@ -188,7 +192,9 @@ impl Brute<'_> {
                 let view = View { code, state: state.seq.to_string(), open_tasks, ..View::default() };
                 let inspected = Event::Inspected { step: step.number, claim: claim.to_string(), view };
                 let violations = vec![Violation { path: String::new(), reason: String::new() }];
-                ways.extend(writes.then(|| vec![Event::OutOfOrder { step: step.number, violations }, inspected.clone()]));
+                ways.extend(
+                    writes.then(|| vec![Event::OutOfOrder { step: step.number, violations }, inspected.clone()]),
+                );
                 ways.push(vec![inspected]);
             }
         }
@@ -200,7 +206,8 @@ impl Brute<'_> {
 fn key(run: &Run) -> String {
     let lanes = [&run.state.main].into_iter().chain(run.state.workers.values()).map(|lane| {
         let levels = lane.stack.iter().map(|level| {
-            let counters = level.frame.counters.iter().map(|one| [one.runs, one.spent, one.unreviewed].map(|n| n.min(3)));
+            let counters =
+                level.frame.counters.iter().map(|one| [one.runs, one.spent, one.unreviewed].map(|n| n.min(3)));
             let changed = level.step.as_ref().map(|step| step.code != lane.view.code);
             (level.pipeline, level.frame.at.phase, counters.collect::<Vec<_>>(), changed)
         });

@@ -33,7 +33,11 @@ fn each_checks_with_no_warning_and_can_be_walked_under_every_strategy() {
             let program = built_in(&name, strategy);
             let played = scenario::play(&program, &check::shortest_success(&program).unwrap(), "", 1);
             let last = &played.records.last().unwrap().event;
-            assert!(matches!(last, Event::RunFinished { outcome: Outcome::Success, .. }), "{name}: {:?}", played.mismatch);
+            assert!(
+                matches!(last, Event::RunFinished { outcome: Outcome::Success, .. }),
+                "{name}: {:?}",
+                played.mismatch
+            );
         }
     }
 }
@@ -41,7 +45,8 @@ fn each_checks_with_no_warning_and_can_be_walked_under_every_strategy() {
 #[test]
 fn their_scenarios_pass_and_take_every_edge() {
     let on_disk = |folder: &'static str, part: &'static str| {
-        let names = names(folder, |name| name.contains(part) && !name.contains("scenarios/") && !name.contains("starter/"));
+        let names =
+            names(folder, |name| name.contains(part) && !name.contains("scenarios/") && !name.contains("starter/"));
         names.into_iter().map(move |name| format!("{}/{folder}/{name}", env!("CARGO_MANIFEST_DIR")))
     };
     let scratch = Scratch::new();

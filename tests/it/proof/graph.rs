@@ -17,7 +17,9 @@ fn the_picture_in_the_docs_is_current() {
     let drawn = Scratch::new().pipe(&["graph", "saas", "--format", "svg"]).exits(0).stdout;
     assert!(drawn == include_str!("../../../docs/saas.svg"), "run: pipe graph saas --format svg > docs/saas.svg");
     let edge = r#"data-pipeline="saas" data-from="reviewing" data-to="building" data-rule="next" data-index="0""#;
-    assert!(drawn.contains(edge) && drawn.contains(r#"class="phase agent" data-pipeline="saas" data-phase="building""#));
+    assert!(
+        drawn.contains(edge) && drawn.contains(r#"class="phase agent" data-pipeline="saas" data-phase="building""#)
+    );
 }
 
 #[test]
@@ -59,12 +61,16 @@ fn hostile_labels_stay_text() {
     let drawn = pipe::text::plain(&coloured);
     let border = |line: &str| line.rfind('│').map(|at| line[..at].width());
     let rows: Vec<_> = drawn.lines().filter(|line| line.starts_with(" │") && line.ends_with('│')).collect();
-    assert!(rows.iter().any(|row| row.contains('日')) && rows.iter().all(|row| border(row) == border(rows[0])), "{drawn}");
+    assert!(
+        rows.iter().any(|row| row.contains('日')) && rows.iter().all(|row| border(row) == border(rows[0])),
+        "{drawn}"
+    );
 }
 
 #[test]
 fn a_pipeline_that_fails_its_proof_is_still_drawn() {
-    let scratch = folder("name = 'main'\nstart = 'a'\n[phases]\na = { role = 'worker', next = 'a' }\nb = { end = 'success' }");
+    let scratch =
+        folder("name = 'main'\nstart = 'a'\n[phases]\na = { role = 'worker', next = 'a' }\nb = { end = 'success' }");
     scratch.pipe(&["check", "main.toml"]).exits(2);
     scratch.pipe(&["graph", "main.toml"]).exits(0).says("◄").says("✓ success");
 }

@@ -60,7 +60,9 @@ fn folder(main: &str) -> Scratch {
 fn program(scratch: &Scratch) -> Program {
     let loaded = load::load(scratch.path("main.toml").to_str().unwrap(), &Overrides::default(), &Env::default());
     let loaded = loaded.unwrap().pinned.load();
-    loaded.program.unwrap_or_else(|| panic!("{}", pipe::diagnostic::render(&loaded.diagnostics, &loaded.sources, false)))
+    loaded
+        .program
+        .unwrap_or_else(|| panic!("{}", pipe::diagnostic::render(&loaded.diagnostics, &loaded.sources, false)))
 }
 
 fn built_in(name: &str, strategy: Option<&str>) -> Program {

@@ -6,7 +6,9 @@ use super::{SMALL, folder, program};
 
 /// `body` holds phases as inline tables, the first of them named `a`.
 fn source(top: &str, body: &str) -> String {
-    format!("name = 'main'\nstart = 'a'\nchecks = {{ test = 'true' }}\n{top}\n[phases]\n{body}\ndone = {{ end = 'success' }}")
+    format!(
+        "name = 'main'\nstart = 'a'\nchecks = {{ test = 'true' }}\n{top}\n[phases]\n{body}\ndone = {{ end = 'success' }}"
+    )
 }
 
 fn proof(top: &str, body: &str) -> Proof {
@@ -41,8 +43,12 @@ fn a_broken_guarantee_comes_with_the_shortest_run() {
 
 #[test]
 fn a_guarantee_with_a_claim_sees_a_rejected_review_slip_through_on_limit() {
-    let text = SMALL.replace("max_cycles = 6", "max_cycles = 1\non_limit = [{ to = 'done', when = \"last_phase == 'reviewing'\" }]");
-    let errors = |text: &str| findings(&prove(&program(&folder(text)))).into_iter().filter(|one| one.starts_with("Error"));
+    let text = SMALL.replace(
+        "max_cycles = 6",
+        "max_cycles = 1\non_limit = [{ to = 'done', when = \"last_phase == 'reviewing'\" }]",
+    );
+    let errors =
+        |text: &str| findings(&prove(&program(&folder(text)))).into_iter().filter(|one| one.starts_with("Error"));
     assert_eq!(errors(&text).count(), 0);
     let strict = text.replace(r#"through = "reviewing""#, r#"through = "reviewing", claim = "reviewed""#);
     assert_eq!(Vec::from_iter(errors(&strict)), ["Error guarantee-broken new planned reviewing done"]);
@@ -58,10 +64,12 @@ fn a_guarantee_that_only_the_limit_keeps_is_a_warning() {
 
 #[test]
 fn success_must_be_in_reach() {
-    let chain = "a = { role = 'worker', next = 'b' }\nb = { role = 'worker', next = 'c' }\nc = { run = 'true', next = 'done' }";
+    let chain =
+        "a = { role = 'worker', next = 'b' }\nb = { role = 'worker', next = 'c' }\nc = { run = 'true', next = 'done' }";
     assert_eq!(findings(&proof("limits.cycles = 2", chain)), NONE);
     assert_eq!(findings(&proof("limits.cycles = 1", chain)), ["Error limit-too-low a b c done"]);
-    let spent = "a = { role = 'worker', max_cycles = 2, next = [{ to = 'done', when = 'cycles.a == 3' }, { to = 'a' }] }";
+    let spent =
+        "a = { role = 'worker', max_cycles = 2, next = [{ to = 'done', when = 'cycles.a == 3' }, { to = 'a' }] }";
     assert_eq!(findings(&proof("", spent))[0], "Error no-success");
 }
 
@@ -71,17 +79,24 @@ fn a_loop_needs_a_way_out() {
     let trap = format!("{fork}\nb = {{ role = 'worker', next = 'c' }}\nc = {{ run = 'true', next = 'b' }}");
     assert_eq!(findings(&proof("", &trap)), ["Error no-way-out a b c b"]);
     let always = "always = [{ to = 'lost', when = \"claim == 'lost'\" }]";
-    assert_eq!(findings(&proof(always, &format!("{trap}\nlost = {{ end = 'failure' }}"))), ["Warning no-way-out a b c b"]);
+    assert_eq!(
+        findings(&proof(always, &format!("{trap}\nlost = {{ end = 'failure' }}"))),
+        ["Warning no-way-out a b c b"]
+    );
     let bounded = format!("{fork}\nb = {{ role = 'worker', max_cycles = 2, next = 'b' }}");
     assert_eq!(findings(&proof("", &bounded)), ["Warning no-way-out a b"]);
-    let missed = "a = { role = 'worker', next = [{ to = 'done', when = 'cycles.a == 1 and said_done' }, { to = 'a' }] }";
+    let missed =
+        "a = { role = 'worker', next = [{ to = 'done', when = 'cycles.a == 1 and said_done' }, { to = 'a' }] }";
     assert_eq!(findings(&proof("", missed)), ["Error no-way-out a a a a"]);
 }
 
 #[test]
 fn a_loop_with_no_agent_needs_a_bound_that_works() {
     let poll = |keys: &str, back: &str| {
-        findings(&proof("", &format!("a = {{ run = 'true', {keys} next = [{{ to = 'done', when = 'ok' }}, {{ to = 'a'{back} }}] }}")))
+        findings(&proof(
+            "",
+            &format!("a = {{ run = 'true', {keys} next = [{{ to = 'done', when = 'ok' }}, {{ to = 'a'{back} }}] }}"),
+        ))
     };
     assert_eq!(poll("", ""), ["Error unbounded-loop a a"]);
     assert_eq!(poll("max_cycles = 3,", ""), NONE);
@@ -104,8 +119,12 @@ fn a_fact_lasts_until_a_step_can_change_it() {
     assert_eq!([action, judge, command].map(|work| across(work, "checks.passed")), [false, false, true]);
     assert_eq!([action, judge, command].map(|work| across(work, "outputs.size > 2")), [true, true, true]);
     let edges = "[{ to = 'b', when = 'inputs.mode == 2' }, { to = 'done' }]";
-    let body = format!("a = {{ role = 'worker', next = {edges} }}\nb = {{ role = 'worker', max_cycles = 2, next = {edges} }}");
-    assert_eq!(findings(&proof("inputs.mode = { description = 'How', default = 1 }", &body)), ["Warning unreachable-edge"]);
+    let body =
+        format!("a = {{ role = 'worker', next = {edges} }}\nb = {{ role = 'worker', max_cycles = 2, next = {edges} }}");
+    assert_eq!(
+        findings(&proof("inputs.mode = { description = 'How', default = 1 }", &body)),
+        ["Warning unreachable-edge"]
+    );
 }
 
 #[test]
@@ -150,7 +169,8 @@ fn stages(count: usize, back: impl Fn(usize) -> usize) -> Proof {
              r{n} = {{ role = 'judge', next = [{{ to = '{on}', when = \"claim == 'ok{n}'\" }}, {{ to = 'b{back}' }}] }}\n"
         )
     };
-    let top = format!("limits.cycles = 5000\nguarantees = [{{ from = 'b0', to = 'done', through = 'r{}' }}]", count - 1);
+    let top =
+        format!("limits.cycles = 5000\nguarantees = [{{ from = 'b0', to = 'done', through = 'r{}' }}]", count - 1);
     proof(&top, &format!("a = {{ role = 'worker', next = 'b0' }}\n{}", (0..count).map(stage).collect::<String>()))
 }
 

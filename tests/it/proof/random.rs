@@ -65,7 +65,11 @@ fn phase(phases: usize, works: Vec<&'static str>) -> impl Strategy<Value = Strin
             let next = [guarded, vec![last]].concat().join(", ");
             let limit = limit.map(|(most, edges)| format!("max_cycles = {most}\non_limit = [{}]\n", edges.join(", ")));
             let review = review.map(|(every, by)| format!("review = {{ every = {every}, by = 'p{by}' }}\n"));
-            format!("{work}\nchecks = [{checks}]\nnext = [{next}]\n{}{}", limit.unwrap_or_default(), review.unwrap_or_default())
+            format!(
+                "{work}\nchecks = [{checks}]\nnext = [{next}]\n{}{}",
+                limit.unwrap_or_default(),
+                review.unwrap_or_default()
+            )
         },
     )
 }

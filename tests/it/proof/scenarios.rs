@@ -19,7 +19,11 @@ fn test_with(scenario: &str) -> Ran {
 #[test]
 fn a_passing_scenario_leaves_a_list_of_edges_not_taken() {
     let ran = test_with(documented()).exits(0);
-    assert!(include_str!("../../../docs/scenarios.md").contains(&ran.stdout), "the manual should show:\n{}", ran.stdout);
+    assert!(
+        include_str!("../../../docs/scenarios.md").contains(&ran.stdout),
+        "the manual should show:\n{}",
+        ran.stdout
+    );
     assert_eq!(test_with(&format!("\u{feff}{}", documented().replace('\n', "\r\n"))).stdout, ran.stdout);
 }
 
@@ -47,7 +51,8 @@ fn with_no_scenario_the_test_is_bad_usage() {
 
 #[test]
 fn a_scenario_sets_its_own_limits_and_place_to_begin() {
-    let scenario = "set = { 'limits.stalls' = 1 }\ngiven = { phase = 'building', tasks = ['T1'] }\nexpect.outcome = 'stuck'
+    let scenario =
+        "set = { 'limits.stalls' = 1 }\ngiven = { phase = 'building', tasks = ['T1'] }\nexpect.outcome = 'stuck'
                     step = [{ phase = 'building', changed = false }, { phase = 'building', changed = false }]";
     test_with(scenario).exits(0);
 }
@@ -73,5 +78,7 @@ fn a_real_run_skips_the_commands_of_a_scenario_and_resumes_in_it() {
     assert_eq!(cursor.current(None, phase("a"), "a").unwrap().message.as_deref(), Some("again"));
     let error = cursor.current(None, phase("done"), "done").unwrap_err().to_string();
     assert_eq!(error, "step 3 of the scenario is `a`, but the run goes to `done`");
-    assert!(cursor.current(Some("T1"), phase("a"), "a").unwrap_err().to_string().contains("no step left for task `T1`"));
+    assert!(
+        cursor.current(Some("T1"), phase("a"), "a").unwrap_err().to_string().contains("no step left for task `T1`")
+    );
 }
