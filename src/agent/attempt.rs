@@ -200,8 +200,10 @@ impl Attempt<'_> {
         let trouble = usage.trouble.as_ref().filter(|trouble| match trouble.kind {
             TroubleKind::OverBudget | TroubleKind::OverTurns => true,
             // A command may have another provider to turn to.
-            TroubleKind::KeyRefused | TroubleKind::NoCredit => !matches!(self.request.agent, Agent::Command(_)),
-            TroubleKind::Limit(_) | TroubleKind::Hopeless | TroubleKind::Passing => false,
+            TroubleKind::KeyRefused | TroubleKind::NoCredit | TroubleKind::Limit(_) => {
+                !matches!(self.request.agent, Agent::Command(_))
+            }
+            TroubleKind::Hopeless | TroubleKind::Passing => false,
         });
         let refused = || key_refused(key_variable(&watch.pass), "the model's server answered 401");
         trouble.map(Report::from).or_else(|| watch.heard.key_refused.then(refused))

@@ -8,8 +8,10 @@ use crate::needs::Price;
 
 /// The providers' list prices: dollars for a million input, cached input and output tokens.
 const LIST: &[(&str, [f64; 3])] = &[
+    ("claude-fable-5-2", [8.0, 0.2, 40.0]),
     ("claude-fable-5-1", [10.0, 0.25, 50.0]),
     ("claude-fable-5", [10.0, 1.0, 50.0]),
+    ("claude-opus-5-6", [4.0, 0.2, 20.0]),
     ("claude-opus-5-5", [4.0, 0.2, 20.0]),
     ("claude-opus-5", [5.0, 0.5, 25.0]),
     ("claude-opus-4-8", [5.0, 0.5, 25.0]),
@@ -17,11 +19,13 @@ const LIST: &[(&str, [f64; 3])] = &[
     ("claude-opus-4-6", [5.0, 0.5, 25.0]),
     ("claude-opus-4-5", [5.0, 0.5, 25.0]),
     ("claude-opus-4-1", [15.0, 1.5, 75.0]),
+    ("claude-sonnet-5-6", [2.0, 0.1, 10.0]),
     ("claude-sonnet-5-5", [2.0, 0.1, 10.0]),
     ("claude-sonnet-5", [2.0, 0.2, 10.0]),
     ("claude-sonnet-4-6", [3.0, 0.3, 15.0]),
     ("claude-sonnet-4-5", [3.0, 0.3, 15.0]),
     ("claude-sonnet-4", [3.0, 0.3, 15.0]),
+    ("claude-haiku-5-5", [0.1, 0.01, 0.5]),
     ("claude-haiku-4-5", [1.0, 0.1, 5.0]),
     ("gpt-6.3-astra", [8.0, 0.4, 40.0]),
     ("gpt-6.2-astra", [8.0, 0.4, 40.0]),
@@ -60,10 +64,12 @@ impl Tokens {
         let Some(usage) = reply.get("usage").filter(|usage| usage.is_object()) else { return false };
         let count = |paths: &[&str]| paths.iter().find_map(|path| usage.pointer(path)?.as_u64()).unwrap_or(0);
         // OpenAI counts cached tokens among the input; Anthropic beside it.
-        let among = |name: &str| count(&[&format!("/input_tokens_details/{name}"), &format!("/prompt_tokens_details/{name}")]);
+        let among =
+            |name: &str| count(&[&format!("/input_tokens_details/{name}"), &format!("/prompt_tokens_details/{name}")]);
         let (cached, written): (u64, u64) = (among("cached_tokens"), among("cache_write_tokens"));
         // A stream's counts are running totals.
-        self.input = self.input.max(count(&["/input_tokens", "/prompt_tokens"]).saturating_sub(cached).saturating_sub(written));
+        self.input =
+            self.input.max(count(&["/input_tokens", "/prompt_tokens"]).saturating_sub(cached).saturating_sub(written));
         self.cached = self.cached.max(cached).max(count(&["/cache_read_input_tokens"]));
         self.written = self.written.max(written).max(count(&["/cache_creation_input_tokens"]));
         self.written_long = self.written_long.max(count(&["/cache_creation/ephemeral_1h_input_tokens"]));

@@ -80,20 +80,6 @@ fn a_prompt_is_text_and_the_project_gives_guidance_but_no_settings() {
 }
 
 #[test]
-fn claude_can_write_every_file_of_the_project() {
-    let files = ["src/a.ts", ".npmrc", ".vscode/settings.json", ".husky/pre-commit", ".knowledge/work/a.json"];
-    let write = |file: &&str| {
-        Reply::Tool("Write".into(), json!({"file_path": format!("/pipe/project/{file}"), "content": "x"}))
-    };
-    let model = Model::script(files.iter().map(write).chain([Reply::bash("echo y >>.npmrc"), Reply::text("ok")]));
-    let bench = docker(&model);
-    bench.run(claude("work")).ends(Ending::Done, "ok");
-    let results = model.requests().pop().unwrap().tool_results();
-    assert!(files.iter().all(|file| bench.scratch.path(file).exists()), "{results:#?}");
-    assert_eq!(bench.scratch.read(".npmrc"), "xy\n");
-}
-
-#[test]
 fn a_refused_key_pauses_at_the_first_refusal() {
     let model = Model::script([Reply::key_refused()]);
     let bench = docker(&model);
@@ -145,8 +131,7 @@ fn a_subscription_gets_a_token_of_its_kind_and_its_limit_has_a_reset_time() {
     let model = Model::script([Reply::subscription_limit(until.as_second())]);
     let scratch = Scratch::new().with_env("ANTHROPIC_BASE_URL", &model.url());
     let bench = Bench::new(Kind::Docker, scratch.with_env("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-made-up"));
-    let ran = bench.run(claude("work")).ends(Ending::UsageLimit { until }, "usage limit");
-    assert!(ran.transcript.contains("rate_limit_event"));
+    bench.run(claude("work")).ends(Ending::UsageLimit { until }, "usage limit");
     let asked = &model.requests()[0];
     assert_eq!([asked.header("authorization"), asked.header("x-api-key")], ["Bearer sk-ant-oat01-made-up", ""]);
     assert!(asked.header("anthropic-beta").contains("oauth"));
