@@ -252,11 +252,11 @@ impl Reader<'_> {
 
     /// Why a comparison could never come out both ways.
     fn mismatch(&self, left: &Expr, operator: Operator, right: &Expr, span: Span) -> Option<Diagnostic> {
-        let error = |message: String, help: String| Some(Diagnostic::error("condition-type", span, message, help));
+        let refuse = |message: String, help: String| Some(Diagnostic::error("condition-type", span, message, help));
         let (one, other) = (Type::of(left), Type::of(right));
         let equality = matches!(operator, Operator::Eq | Operator::Ne);
         if operator == Operator::In && !matches!(other, Type::Text | Type::Any) {
-            return error(format!("`in` looks in a list or a text, not in {}", other.name()), String::new());
+            return refuse(format!("`in` looks in a list or a text, not in {}", other.name()), String::new());
         }
         if one != other && one != Type::Any && other != Type::Any {
             let help = if one == Type::Text || other == Type::Text {
@@ -264,10 +264,10 @@ impl Reader<'_> {
             } else {
                 ""
             };
-            return error(format!("this compares {} with {}", one.name(), other.name()), help.into());
+            return refuse(format!("this compares {} with {}", one.name(), other.name()), help.into());
         }
         if !equality && operator != Operator::In && (one == Type::Flag || other == Type::Flag) {
-            return error("true and false have no order".into(), "use the name alone, or with `not`".into());
+            return refuse("true and false have no order".into(), "use the name alone, or with `not`".into());
         }
         let ((Expr::Name(name), Expr::Literal(Value::String(value)))
         | (Expr::Literal(Value::String(value)), Expr::Name(name))) = (left, right)
@@ -277,13 +277,14 @@ impl Reader<'_> {
         match name {
             _ if !equality || value.is_empty() => None,
             Name::Answer if !self.names.answers.contains(value) => {
-                error(format!("no question has the choice `{value}`"), suggest(value, &self.names.answers, ""))
+                refuse(format!("no question has the choice `{value}`"), suggest(value, &self.names.answers, ""))
             }
             Name::LastPhase => match self.names.phase(value, span) {
                 Ok(Entry { alias: 0, .. }) => None,
-                Ok(_) => {
-                    error(format!("`last_phase` is never an alias, as `{value}` is"), "use the phase's own name".into())
-                }
+                Ok(_) => refuse(
+                    format!("`last_phase` is never an alias, as `{value}` is"),
+                    "use the phase's own name".into(),
+                ),
                 Err(fault) => Some(fault),
             },
             _ => None,

@@ -148,6 +148,11 @@ pub fn templates(program: &Program) -> Environment<'_> {
 
 /// The JSON Schemas of a pipeline, a strategy and a role's front matter, by name.
 pub fn schemas() -> [(&'static str, serde_json::Value); 3] {
-    [("pipeline", grammar::PIPELINE), ("strategy", grammar::STRATEGY), ("role", grammar::ROLE)]
-        .map(|(name, shape)| (name, shape.schema()))
+    [("pipeline", grammar::PIPELINE), ("strategy", grammar::STRATEGY), ("role", grammar::ROLE)].map(|(name, shape)| {
+        let mut schema = serde_json::json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": name});
+        for (key, value) in shape.schema().as_object().into_iter().flatten() {
+            schema[key] = value.clone();
+        }
+        (name, schema)
+    })
 }
