@@ -66,7 +66,8 @@ fn locate<'a>(document: &'a mut Node, key: &str, key_span: Span) -> Result<(&'a 
     for (depth, &part) in path.iter().enumerate() {
         let parent = path[..depth].join(".");
         let unknown = |code: &'static str, what: &str, known: Vec<&str>| {
-            Diagnostic::error(code, key_span, format!("cannot set `{key}`: {what}"), suggest(part, known, ""))
+            let otherwise = if code == "unknown-key" { String::new() } else { format!("add [{parent}.{part}]") };
+            Diagnostic::error(code, key_span, format!("cannot set `{key}`: {what}"), suggest(part, known, &otherwise))
         };
         let mut name = part.to_owned();
         match parent.as_str() {
@@ -84,6 +85,10 @@ fn locate<'a>(document: &'a mut Node, key: &str, key_span: Span) -> Result<(&'a 
                 ));
             }
             _ => {}
+        }
+        if let (Shape::Either(..), Some(_)) = (shape, node.text()) {
+            // The short form of a check is its `run`.
+            node.data = Data::Table(vec![("run".to_owned(), node.clone())]);
         }
         shape = match shape {
             Shape::Table(keys) | Shape::Either(_, &Shape::Table(keys)) => {
@@ -105,6 +110,8 @@ fn locate<'a>(document: &'a mut Node, key: &str, key_span: Span) -> Result<(&'a 
 }
 
 fn assign(document: &mut Node, key: &str, key_span: Span, value: &str, span: Span) -> Result<(), Diagnostic> {
+    // A wrong key must leave no half-made tables behind.
+    locate(&mut document.clone(), key, key_span)?;
     let (node, shape) = locate(document, key, key_span)?;
     let mut new = typed(shape, node, value, span);
     if key.starts_with("inputs.") && matches!(shape, Shape::Any) {
@@ -123,9 +130,7 @@ fn assign(document: &mut Node, key: &str, key_span: Span, value: &str, span: Spa
 
 fn child(node: &mut Node, name: String, span: Span) -> &mut Node {
     if !matches!(node.data, Data::Table(_)) {
-        // The short form of a check is its `run`.
-        let short = node.text().is_some().then(|| ("run".to_owned(), node.clone()));
-        node.data = Data::Table(short.into_iter().collect());
+        node.data = Data::Table(Vec::new());
     }
     let Data::Table(entries) = &mut node.data else { unreachable!("it was just made a table") };
     let index = entries.iter().position(|(key, _)| *key == name).unwrap_or_else(|| {
