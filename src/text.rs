@@ -58,6 +58,11 @@ pub fn closest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = 
     near.min_by_key(|(distance, _)| *distance).map(|(_, name)| name)
 }
 
+/// One keystroke from `name`. Where users may have names of their own, only this is taken for a mistake.
+pub fn is_slip(typed: &str, name: &str) -> bool {
+    strsim::osa_distance(typed, name) == 1
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -71,17 +71,10 @@ impl Names {
                 let help = suggest(name, &self.inputs, &format!("add [inputs.{name}]"));
                 Err(Diagnostic::error("unknown-input", span, format!("the pipeline has no input `{name}`"), help))
             }
-            Some(("knowledge", path)) => {
-                let files = schema::KNOWLEDGE_FILES.map(schema::knowledge_name);
-                let file = path.split('.').take(2).collect::<Vec<_>>().join(".");
-                // A project may keep files of its own, so only a near miss of one of ours is refused.
-                match text::closest(&file, &files) {
-                    Some(meant) if strsim::osa_distance(meant, &file) <= 2 && *meant != file => {
-                        Err(unknown(format!("did you mean `knowledge.{meant}{}`?", &path[file.len()..])))
-                    }
-                    _ => Ok(Name::Knowledge(path.to_owned())),
-                }
-            }
+            Some(("knowledge", path)) => match mended(path) {
+                Some(meant) => Err(unknown(format!("did you mean `knowledge.{meant}`?"))),
+                None => Ok(Name::Knowledge(path.to_owned())),
+            },
             _ => {
                 let families = ["checks.NAME", "cycles.PHASE", "inputs.NAME", "knowledge.PATH", "outputs.NAME"];
                 let otherwise =
@@ -90,6 +83,21 @@ impl Names {
             }
         }
     }
+}
+
+/// What a path under `knowledge` was meant to be, if it has a slip in the name of one of our files or their fields.
+fn mended(path: &str) -> Option<String> {
+    let parts: Vec<&str> = path.split('.').collect();
+    schema::KNOWLEDGE_FILES.iter().find_map(|file| {
+        let name = schema::knowledge_name(file);
+        let (head, rest) = parts.split_at_checked(name.split('.').count())?;
+        if head.join(".") != name {
+            return text::is_slip(&head.join("."), &name).then(|| [&[&*name], rest].concat().join("."));
+        }
+        let (field, schema) = (rest.first()?, schema::knowledge(file));
+        let meant = schema["properties"].as_object()?.keys().find(|own| text::is_slip(field, own))?;
+        Some([head, &[meant], &rest[1..]].concat().join("."))
+    })
 }
 
 /// `place` gives the span of a range of `text`.

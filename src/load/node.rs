@@ -39,8 +39,12 @@ impl Node {
         match DeTable::parse(text) {
             Ok(table) => Ok(Self::from_toml(Spanned::new(0..0, DeValue::Table(table.into_inner())), at)),
             Err(error) => {
-                let span = at.part(error.span().unwrap_or_default());
-                Err(Diagnostic::error("syntax", span, format!("this is not valid TOML: {}", error.message()), ""))
+                let range = error.span().unwrap_or_default();
+                // Pasted text brings quotes and spaces that look like TOML's own.
+                let odd = text.get(range.start..).and_then(|rest| rest.chars().next()).filter(|c| !c.is_ascii());
+                let help = odd.map(|c| format!("the character here is U+{:04X}; retype it", u32::from(c)));
+                let message = format!("this is not valid TOML: {}", error.message());
+                Err(Diagnostic::error("syntax", at.part(range), message, help.unwrap_or_default()))
             }
         }
     }

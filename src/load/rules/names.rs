@@ -164,7 +164,7 @@ impl<'a> Walk<'a> {
         };
         let guard = format!("write `{whole} | default(\"\")`");
         // Agents may add fields to a knowledge file, so there only a near miss is sure to be a mistake.
-        if found.is_none() && (schema["additionalProperties"] == false || text::closest(name, known()).is_some()) {
+        if found.is_none() && (schema["additionalProperties"] == false || known().any(|own| text::is_slip(name, own))) {
             let help = suggest(name, known(), &guard);
             self.error("undefined-name", at, format!("`{whole}` is undefined"), &help);
         } else {

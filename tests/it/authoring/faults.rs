@@ -69,6 +69,7 @@ fn mistakes_in_a_condition() {
     for (when, fault) in [
         ("claim == reviewed", "unknown-name: a condition cannot use `reviewed`"),
         ("knowledge.wrok.backlog.tasks", "unknown-name: a condition cannot use `knowledge.wrok.backlog.tasks`"),
+        ("knowledge.context.project.nmae", "unknown-name: a condition cannot use `knowledge.context.project.nmae`"),
         ("inputs.x", "unknown-input: the pipeline has no input `x`"),
         ("cycles.b > 1", "unknown-phase: there is no phase `b`"),
         ("last_phase in ['a', 'b']", "unknown-phase: there is no phase `b`"),
@@ -104,6 +105,22 @@ fn mistakes_in_a_strategy() {
             "bad-directive: the directive `b` repeats the id or the rule of `a`",
         ]
     );
+}
+
+#[test]
+fn a_project_may_have_knowledge_of_its_own() {
+    let scratch = Scratch::new();
+    let phase = "role = 'r'\nnext = [{ to = 'a', when = 'knowledge.context.product.name' }, { to = 'done' }]";
+    scratch.write("p.toml", pipeline("", phase)).write("roles/r.md", "{{ knowledge.context.product.name }}");
+    let loaded = load(&scratch, "p.toml");
+    assert_eq!(faults(&loaded), ["optional-name: `knowledge.context.product` may be missing, which would end the run"]);
+    assert!(loaded.program.is_some());
+}
+
+#[test]
+fn a_pasted_character_is_named() {
+    let loaded = load(Scratch::new().write("p.toml", "start =\u{a0}\"a\""), "p.toml");
+    assert_eq!(loaded.diagnostics[0].help, "the character here is U+00A0; retype it");
 }
 
 #[test]
