@@ -62,15 +62,22 @@ impl OverrideArgs {
     }
 }
 
-/// Loads a pipeline and, if its routes are whole, proves it. The proof's diagnostics join the others.
-fn examine(pipeline: &str, overrides: &Overrides, env: &Env) -> Result<(Loaded, Proof)> {
+/// Loads a pipeline and, if its routes are whole, proves it. The proof's diagnostics move to the end of the others,
+/// which its counterexamples then index.
+pub(super) fn examine(pipeline: &str, overrides: &Overrides, env: &Env) -> Result<(Loaded, Proof)> {
     let mut loaded = load::load(pipeline, overrides, env)?;
     let mut proof = loaded.program.as_ref().or(loaded.draft.as_ref()).map(check::prove).unwrap_or_default();
-    let mut proved = std::mem::take(&mut proof.diagnostics);
-    proved.retain(|new| new.is_error() || loaded.diagnostics.iter().all(|known| known.span != new.span));
-    loaded.diagnostics.append(&mut proved);
+    let mut counterexamples = std::mem::take(&mut proof.counterexamples);
+    let fixed = loaded.diagnostics.len();
+    for (index, found) in std::mem::take(&mut proof.diagnostics).into_iter().enumerate() {
+        // A shadowed edge is unreachable too, and one warning is enough.
+        if found.is_error() || loaded.diagnostics[..fixed].iter().all(|known| known.span != found.span) {
+            proof.counterexamples.extend(counterexamples.remove(&index).map(|run| (loaded.diagnostics.len(), run)));
+            loaded.diagnostics.push(found);
+        }
+    }
     if loaded.diagnostics.iter().any(Diagnostic::is_error) {
-        loaded.program = None;
+        loaded.draft = loaded.program.take().or(loaded.draft);
     }
     Ok((loaded, proof))
 }
