@@ -72,8 +72,8 @@ impl Knowledge {
         files.retain(|file| !REQUIRED.iter().any(|(required, _)| required == file));
         let mut all = Value::Null;
         for file in files.iter().map(String::as_str).chain(REQUIRED.map(|(file, _)| file)) {
-            let name = file.rsplit_once('.').map_or(file, |(stem, _)| stem).replace('-', "_");
-            *name.split('/').fold(&mut all, |value, key| &mut as_object(value)[key]) = (*self.get(file)?).clone();
+            let name = crate::schema::knowledge_name(file);
+            *name.split('.').fold(&mut all, |value, key| &mut as_object(value)[key]) = (*self.get(file)?).clone();
         }
         Ok(all)
     }

@@ -2,7 +2,7 @@
 //!
 //! An `Err(String)` here says what is wrong to the agent or person who must mend it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow};
@@ -20,12 +20,8 @@ impl Knowledge {
     pub fn validate(&self) -> Result<()> {
         let invalid =
             |file: &str, why: String| anyhow!("{FOLDER}/{file} is invalid: {why}. Correct the file, and commit it");
-        for file in self
-            .files()?
-            .iter()
-            .map(String::as_str)
-            .chain(REQUIRED.map(|(file, _)| file))
-            .collect::<std::collections::BTreeSet<_>>()
+        for file in
+            self.files()?.iter().map(String::as_str).chain(REQUIRED.map(|(file, _)| file)).collect::<BTreeSet<_>>()
         {
             let checked = self.bytes(file).and_then(|bytes| bytes.map_or(Ok(()), |bytes| check(file, &bytes, &[])));
             checked.map_err(|why| invalid(file, why))?;

@@ -1,5 +1,6 @@
 //! The branch `pipe/runs`, which holds what the folder `runs/` in the state folder holds. It is never checked out.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -29,7 +30,7 @@ impl Archive {
     /// Adds these files of the mirror to the branch. Only the folders on their paths are written anew.
     pub fn commit(&self, paths: &[impl AsRef<Path>], message: &str) -> Result<()> {
         let mut update = TreeUpdateBuilder::new();
-        for path in paths.iter().map(AsRef::as_ref).collect::<std::collections::BTreeSet<&Path>>() {
+        for path in paths.iter().map(AsRef::as_ref).collect::<BTreeSet<&Path>>() {
             let file = self.mirror.file(path).with_context(|| format!("cannot archive {}", path.display()))?;
             update.upsert(path, git::write_blob(&self.git, file)?, FileMode::Blob)?;
         }

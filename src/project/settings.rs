@@ -64,15 +64,13 @@ impl Settings {
         self.frozen.iter().any(|frozen| path.starts_with(frozen))
     }
 
-    /// Whether `path` belongs with the pipeline in use, as what `pipe new` writes beside it does.
+    /// Whether `path` is the pipeline in use, or lies where `pipe new` puts what goes with one.
     pub fn is_own(&self, path: &Path) -> bool {
-        let pipelines = self.frozen.iter().filter(|file| file.extension().is_some_and(|extension| extension == "toml"));
-        let mut beside = pipelines.filter_map(|file| path.strip_prefix(file.parent()?).ok());
-        let is = |path: &Path, extension: &str| path.extension().is_some_and(|found| found == extension);
-        self.is_frozen(path)
-            || beside.any(|path| {
-                path.starts_with("scenarios") && is(path, "toml") || path.starts_with("roles") && is(path, "md")
-            })
+        let is = |folder: &str, extension: &str| {
+            path.starts_with(folder) && path.extension().is_some_and(|found| found == extension)
+        };
+        let goes_with_one = is("pipelines", "toml") || is("scenarios", "toml") || is("roles", "md");
+        self.is_frozen(path) || goes_with_one && !self.frozen.is_empty()
     }
 }
 

@@ -180,7 +180,9 @@ impl Tree {
     pub(super) fn unfinished_move(&self) -> Option<(Oid, String)> {
         let note = std::fs::read_to_string(self.git.path().join(MOVING)).ok()?;
         let (commit, reference) = note.strip_suffix('\n')?.split_once(' ')?;
-        Some((commit.parse().ok()?, reference.to_owned()))
+        let commit = commit.parse().ok()?;
+        // If somebody has committed since, the move would undo that.
+        git::contains(&self.git, commit, self.head?).ok()?.then(|| (commit, reference.to_owned()))
     }
 
     pub(super) fn finish_move(&mut self) -> Result<()> {
