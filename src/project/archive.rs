@@ -37,7 +37,7 @@ impl Archive {
         let tip = git::tip(&self.git, RUNS_BRANCH);
         let old = match tip {
             Some(tip) => self.git.find_commit(tip)?.tree()?,
-            None => self.git.find_tree(self.git.treebuilder(None)?.write()?)?,
+            None => git::empty_tree(&self.git)?,
         };
         let new = update.create_updated(&self.git, &old)?;
         if new == old.id() {

@@ -1,6 +1,7 @@
 //! The three branches, and promotion from the first to the second.
 
 use anyhow::{Context, Result, bail, ensure};
+use git2::Oid;
 
 use super::merge::{Joined, join};
 use super::{Own, Project, RUNS_BRANCH, git};
@@ -60,28 +61,38 @@ impl Project {
     pub fn promote(&self, Branches { work, staging, .. }: &Branches) -> Result<Promoted> {
         let theirs = git::tip(&self.git, work)
             .with_context(|| format!("there is no branch {work} to promote; run a pipeline first"))?;
-        let ours = git::tip(&self.git, staging);
-        let commit = match join(&self.git, ours.unwrap_or(theirs), theirs, &format!("Promote {work} to {staging}"))? {
-            Joined::At(commit) => commit,
+        let before = git::tip(&self.git, staging);
+        match self.merge_into(staging, theirs, &format!("Promote {work} to {staging}"))? {
+            Joined::At(commit) => Ok(Promoted { commit: commit.to_string(), moved: before != Some(commit) }),
             Joined::Conflicts(paths) => bail!(
                 "{work} conflicts with {staging} in {}, so nothing was changed; merge {staging} into {work}, and promote again",
                 text::list(paths, "and")
             ),
-        };
-        let (reference, moved) = (git::head_of(staging), ours != Some(commit));
-        if moved {
-            self.refuse_if_used_elsewhere(staging)?;
         }
-        if moved && git::checked_out(&self.git).as_ref() == Some(&reference) {
-            let mut tree = self.tree(&Own::default())?;
-            ensure!(
-                !tree.is_dirty()?,
-                "{staging} is checked out and has uncommitted changes; commit or stash them first"
-            );
-            tree.advance(commit)?;
-        } else {
-            git::set(&self.git, &reference, commit)?;
+    }
+
+    /// Brings `commit` into a branch, which is made if it is missing. Its files follow, if it is checked out.
+    pub fn merge_into(&self, branch: &str, commit: Oid, message: &str) -> Result<Joined> {
+        let (reference, tip) = (git::head_of(branch), git::tip(&self.git, branch).unwrap_or(commit));
+        // Each clone begins its records by itself.
+        let may_join = branch == RUNS_BRANCH || self.git.merge_base(tip, commit).is_ok();
+        ensure!(may_join, "{branch} has no history in common with what was to be merged into it");
+        let joined = join(&self.git, tip, commit, message)?;
+        if let Joined::At(commit) = joined
+            && self.git.refname_to_id(&reference).ok() != Some(commit)
+        {
+            self.refuse_if_used_elsewhere(branch)?;
+            if git::checked_out(&self.git).as_ref() == Some(&reference) {
+                let mut tree = self.tree(&Own::default())?;
+                ensure!(
+                    !tree.is_dirty()?,
+                    "{branch} is checked out and has uncommitted changes; commit or stash them first"
+                );
+                tree.advance(commit)?;
+            } else {
+                git::set(&self.git, &reference, commit)?;
+            }
         }
-        Ok(Promoted { commit: commit.to_string(), moved })
+        Ok(joined)
     }
 }

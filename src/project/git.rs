@@ -43,6 +43,10 @@ pub fn contains(git: &Repository, commit: Oid, ancestor: Oid) -> Result<bool> {
     Ok(commit == ancestor || git.graph_descendant_of(commit, ancestor)?)
 }
 
+pub fn empty_tree(git: &Repository) -> Result<git2::Tree<'_>> {
+    Ok(git.find_tree(git.treebuilder(None)?.write()?)?)
+}
+
 pub fn commit(git: &Repository, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
     let author = git.signature().or_else(|_| Signature::now("pipe", "pipe@localhost"))?;
     let parents: Vec<_> = parents.iter().map(|parent| git.find_commit(*parent)).collect::<Result<_, _>>()?;

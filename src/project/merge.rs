@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use git2::build::TreeUpdateBuilder;
-use git2::{FileMode, IndexConflict, IndexEntry, MergeFileOptions, Oid, Repository, TreeWalkMode, TreeWalkResult};
+use git2::{
+    ErrorCode, FileMode, IndexConflict, IndexEntry, MergeFileOptions, Oid, Repository, TreeWalkMode, TreeWalkResult,
+};
 
 use super::snapshot::{EXECUTABLE, FILE};
 use super::{Tree, git};
@@ -42,6 +44,7 @@ impl Tree {
     /// Brings in a commit, and moves the files along. If that conflicts, returns the paths and changes nothing.
     pub fn merge(&mut self, commit: Oid, message: &str) -> Result<Vec<String>> {
         self.commit("Keep the work left before a merge")?;
+        self.git.merge_base(self.checkpoint_id()?, commit).context("the two branches have no history in common")?;
         match join(&self.git, self.checkpoint_id()?, commit, message)? {
             Joined::At(joined) if Some(joined) == self.head => Ok(Vec::new()),
             Joined::At(joined) => self.advance(joined).map(|()| Vec::new()),
@@ -66,9 +69,12 @@ pub fn join(git: &Repository, ours: Oid, theirs: Oid, message: &str) -> Result<J
 }
 
 pub fn merge(git: &Repository, ours: Oid, theirs: Oid) -> Result<Merge> {
-    let base = git.merge_base(ours, theirs).context("the two branches have no commit in common")?;
     let tree = |commit| git.find_commit(commit)?.tree();
-    let sides = [tree(base)?, tree(ours)?, tree(theirs)?];
+    let base = match git.merge_base(ours, theirs) {
+        Err(error) if error.code() == ErrorCode::NotFound => git::empty_tree(git)?,
+        base => tree(base?)?,
+    };
+    let sides = [base, tree(ours)?, tree(theirs)?];
 
     // Every side is given the merged knowledge, so that git finds nothing in it to merge.
     let [base, ours, theirs] = sides.each_ref().map(|side| knowledge_in(git, side));

@@ -124,4 +124,9 @@ fn the_archive_grows_beside_the_work_and_unpacks_in_a_clone() {
     site.scratch.write("clone/.git/pipe/runs/r/3", "three");
     archive.commit(&["r/3"], "more").unwrap();
     assert_eq!(site.scratch.git("clone", &["rev-list", "--count", "pipe/runs"]), "3");
+
+    let unrelated = site.sh("git commit-tree -m elsewhere HEAD^{tree}").parse().unwrap();
+    fails(site.project().merge_into("release/dev", unrelated, "Merge"), "no history in common");
+    site.project().merge_into("pipe/runs", unrelated, "Merge").unwrap();
+    assert_eq!(site.sh("git ls-tree --name-only pipe/runs"), ".knowledge\nr");
 }

@@ -26,7 +26,7 @@ fn template(name: impl AsRef<Path>) -> Env {
 
 #[test]
 fn a_missing_folder_an_empty_one_and_a_repository_with_no_commit_become_projects() {
-    for script in ["", "mkdir app", "git init -q app", "git init -q .", "mkdir -p app/.git/pipe"] {
+    for script in ["", "mkdir app", "git init -q app", "git init -q .", "mkdir -pm 700 app/.git/pipe"] {
         let scratch = Scratch::new();
         sh(&scratch, &scratch.path(""), script);
         let mut site = Site::with(scratch, &Own::default());
