@@ -28,7 +28,10 @@ impl Context {
 
     pub fn env(&self) -> Result<Env> {
         let file = std::path::absolute(".env")?;
-        if file.is_file() { Env::host().over(&file) } else { Ok(Env::host()) }
+        // A tracked file may have come with a clone, or from an agent, and must not steer the host.
+        let trusted = file.is_file()
+            && ![Path::new("."), &self.project()].iter().any(|folder| crate::project::tracks(folder, &file));
+        if trusted { Env::host().over(&file) } else { Ok(Env::host()) }
     }
 }
 

@@ -52,7 +52,7 @@ impl Live {
                     Event::RunFinished { .. } => bars.clear(),
                     // A resumed or followed step began before this view did.
                     Event::Activity { .. } => {
-                        drop(bars.entry(record.task.clone()).or_insert_with(|| (bar(area), String::new())))
+                        _ = bars.entry(record.task.clone()).or_insert_with(|| (bar(area), String::new()))
                     }
                     _ => {}
                 }

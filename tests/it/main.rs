@@ -2,8 +2,11 @@
 
 mod agents;
 mod authoring;
+mod layers;
+mod machine;
 mod project;
 mod proof;
 mod release;
+mod runs;
 mod sandbox;
 mod support;

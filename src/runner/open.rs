@@ -1,0 +1,99 @@
+//! What a session needs from the host, gathered and tested before anything is spent or touched.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::env::Env;
+use crate::journal::{Host, Settings};
+use crate::needs::{ENGINE_KEYS, Needs};
+use crate::pipeline::{Program, Work};
+use crate::project::Own;
+use crate::redact::Redactor;
+use crate::{agent, release, sandbox};
+
+/// What holds for one session, and is not stored.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub folder: PathBuf,
+    pub env: Env,
+    /// By default the run's own, or 1.
+    pub jobs: Option<usize>,
+    pub confirm: bool,
+    /// Goes on serving the embedded deployment after a success.
+    pub serve: bool,
+}
+
+pub(super) async fn preflight(program: &Program, settings: &Settings, host: &Host, options: &Options) -> Result<()> {
+    let env = &options.env;
+    env.flag("AUTO_MERGE_TO_STAGING")?;
+    secrets(&program.needs, env)?;
+    for role in program.roles.iter().filter(|_| host.scenario.is_none()) {
+        agent::preflight(&settings.agent_for(role), env)?;
+    }
+    let mut phases = program.pipelines.iter().flat_map(|pipeline| &pipeline.phases);
+    if phases.any(|phase| matches!(phase.work, Work::Command(_)) || !phase.checks.is_empty()) {
+        let large = |value: &Option<serde_json::Value>| {
+            value
+                .as_ref()
+                .and_then(|value| value.as_str())
+                .is_some_and(|text| text.len() > super::desk::LARGEST_VARIABLE)
+        };
+        for input in program.pipelines.iter().flat_map(|pipeline| &pipeline.inputs).filter(|input| large(&input.value))
+        {
+            anstream::eprintln!(
+                "warning: the input `{}` is over 127 KiB, so it reaches prompts but no PIPE_INPUT_ variable",
+                input.name
+            );
+        }
+    }
+    release::preflight(program, env, &options.folder, host.allow_production).await?;
+    let kind = host.sandbox.unwrap_or_default();
+    let notice: sandbox::Notice = Arc::new(|line| anstream::eprintln!("{}", crate::text::plain(&line)));
+    sandbox::preflight(kind, settings.image.as_deref(), &program.needs, env, notice.clone()).await?;
+    for image in release::images(program).into_iter().filter(|_| kind != sandbox::Kind::Local) {
+        sandbox::preflight(kind, Some(&image), &Needs::default(), env, notice.clone()).await?;
+    }
+    Ok(())
+}
+
+/// The app's secrets, as variables.
+pub fn secrets(needs: &Needs, env: &Env) -> Result<Vec<(String, String)>> {
+    let mut found = Vec::new();
+    for secret in &needs.secrets {
+        let name = &secret.name;
+        match env.get(name) {
+            Some(value) => {
+                let same = ENGINE_KEYS.into_iter().find(|key| env.get(key) == Some(value));
+                ensure!(
+                    same.is_none(),
+                    "the secret {name} holds {}, which must not enter the sandbox; give the app a key of its own",
+                    same.unwrap_or_default()
+                );
+                found.push((name.clone(), value.to_owned()));
+            }
+            None if secret.optional => {}
+            None => bail!(
+                "the secret {name} is not set; set it in the environment or in .env, or write \"{name}?\" to make it optional"
+            ),
+        }
+    }
+    Ok(found)
+}
+
+/// Knows every key, secret and token that a run of this program holds.
+pub fn redactor(program: &Program, env: &Env) -> Redactor {
+    let mut needs = program.needs.clone();
+    needs
+        .secrets
+        .extend(release::tokens(program).into_iter().map(|name| crate::needs::Variable { name, optional: true }));
+    Redactor::for_run(env, &needs)
+}
+
+/// The user's own files that may lie in the project: the `.env` that pipe reads, and the pipeline in use.
+pub fn own_files(program: &Program, folder: &Path) -> Result<Own> {
+    let env_file = Some(std::path::absolute(".env")?).filter(|file| !crate::project::tracks(folder, file));
+    let sources = program.sources.iter().filter_map(|source| source.path.as_ref());
+    Ok(Own { env_file, pipeline_files: sources.filter_map(|path| path.canonicalize().ok()).collect() })
+}

@@ -1,0 +1,270 @@
+//! One session of a run: from its start or resume to its halt.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::desk::Desk;
+use super::ledger::{Ledger, Observer};
+use super::notify::Notifier;
+use super::open::{self, Options};
+use super::{Archiver, Halt, Recording, Runner, commits};
+use crate::condition::{Expr, Name};
+use crate::event::{Event, FORMAT, Outcome};
+use crate::gateway::Gateway;
+use crate::journal::{Lock, Run};
+use crate::machine;
+use crate::pipeline::{Entry, Program, ROOT};
+use crate::project::{Branches, Own, Project, Tree};
+use crate::release::{self, Release};
+use crate::sandbox::{Notice, Spec};
+
+/// A project that is held and on its work branch, with the run that will work in it.
+pub struct Opening {
+    pub run: Run,
+    pub project: Project,
+    pub tree: Tree,
+    pub branches: Branches,
+    pub own: Own,
+    /// For a new run: its first phase, and whether it is a single role's.
+    pub begins: Option<(Entry, bool)>,
+    pub lock: Lock,
+}
+
+/// An `Err` means that the session never began.
+pub async fn run(opening: Opening, mut options: Options, mut observer: Observer) -> Result<Outcome> {
+    let Opening { run, project, tree, branches, own, begins, lock } = opening;
+    options.env = release::with_bypass(options.env, project.root());
+    let (id, program, settings, host, store) =
+        (run.id.clone(), run.program.clone(), run.settings.clone(), run.host.clone(), run.store.clone());
+    let redactor = open::redactor(&program, &options.env);
+    let subject = format!("`{}` in {}", program[ROOT].name, project.root().file_name().unwrap_or_default().display());
+    let notifier = Notifier::new(host.notify.as_deref(), &subject, redactor.clone())?;
+
+    let this = Arc::new(OnceLock::<Weak<Runner>>::new());
+    let archiver = Archiver::start(store.clone(), id.clone(), project.archive()?, redactor.clone(), {
+        let this = this.clone();
+        move || drop(this.get().and_then(Weak::upgrade).inspect(|runner| runner.release.push_soon()))
+    });
+    let (wake, news) = (archiver.waker(), notifier.clone());
+    let ledger = Arc::new(Ledger::new(
+        run,
+        redactor.clone(),
+        Box::new(move |record, run| {
+            if matches!(
+                record.event,
+                Event::RunStarted { .. } | Event::Routed { .. } | Event::Waiting { .. } | Event::TaskFinished { .. }
+            ) {
+                wake();
+            }
+            news.observe(record);
+            observer(record, run);
+        }),
+    ));
+    let notice: Notice = Arc::new({
+        let ledger = ledger.clone();
+        move |message| ledger.notice(None, true, message)
+    });
+    let spec = Spec {
+        kind: host.sandbox.unwrap_or_default(),
+        name: id.clone(),
+        root: tree.root().to_owned(),
+        git_dir: Some(tree.git_dir().to_owned()),
+        state_dir: store.dir.clone(),
+        image: settings.image.clone(),
+        needs: program.needs.clone(),
+        env: options.env.clone(),
+        hidden: own.env_file.into_iter().collect(),
+        read_only: own.pipeline_files,
+        gateway: Gateway::new(&options.env, &program.needs, &host.allow_hosts, notice.clone())?,
+        notice,
+    };
+    let folder = project.root().to_owned();
+    let runner = Arc::new(Runner {
+        commits: commits::Commits::open(&folder)?,
+        release: Release::new(release::Config {
+            folder,
+            branches,
+            sandbox: spec.clone(),
+            allow_production: host.allow_production,
+            redactor: redactor.clone(),
+        })?,
+        recording: host.scenario.as_deref().map(Recording::open).transpose()?,
+        secrets: open::secrets(&program.needs, &options.env)?,
+        watched: watched(&program),
+        tree: Arc::new(tree.into()),
+        merge_turn: Default::default(),
+        person: Default::default(),
+        stop: Default::default(),
+        stop_after_step: Default::default(),
+        id,
+        program,
+        settings,
+        store,
+        options,
+        ledger,
+        redactor,
+        spec,
+        notifier,
+    });
+    let _ = this.set(Arc::downgrade(&runner));
+
+    let signals = stop_on_signals(runner.stop.clone())?;
+    let mut desk = Desk::new(runner.tree.clone(), runner.spec.clone());
+    let inbox = runner.watch_inbox();
+    if let Err(error) = runner.begin(&mut desk, begins).await {
+        desk.close().await;
+        return if runner.stop.is_cancelled() { Ok(Outcome::Stopped) } else { Err(error) };
+    }
+    let halt = runner.drive_main(&mut desk).await;
+    inbox.abort();
+    let _ = inbox.await;
+    let outcome = runner.end(&mut desk, halt, archiver).await;
+    drop(lock);
+    runner.serve(outcome).await;
+    signals.abort();
+    if let Some(runner) = Arc::into_inner(runner) {
+        runner.release.stop().await;
+    }
+    Ok(outcome)
+}
+
+impl Runner {
+    /// Starts the sandbox, and only then records that the session has begun.
+    async fn begin(&self, desk: &mut Desk, begins: Option<(Entry, bool)>) -> Result<()> {
+        let set_up = async {
+            desk.start().await?;
+            if begins.is_some() { desk.set_up(self).await } else { desk.set_up_again(self).await }
+        }
+        .await;
+        // A step in flight is inspected later, and until then its changes are neither read nor committed.
+        let (in_flight, jobs, old_view) = self.ledger.state(|state| {
+            let step = state.main.stack.last().and_then(|level| level.step.as_ref());
+            (step.is_some_and(|step| step.stage != machine::Stage::Finished), state.jobs, state.main.view.clone())
+        });
+        if !in_flight {
+            self.commit_setup(desk)?;
+        }
+        let dirty = desk.git(Tree::is_dirty)?;
+        if let Err(error) = set_up {
+            self.store.set_unsettled(dirty)?;
+            return Err(error);
+        }
+        let view = if dirty { old_view } else { self.view(desk)? };
+        let (commit, jobs) = (desk.git(|tree| tree.head()), self.options.jobs.unwrap_or(jobs).max(1));
+        self.ledger.save(desk.label())?;
+        let event = match begins {
+            Some((at, single)) => Event::RunStarted {
+                format: FORMAT,
+                run: self.id.clone(),
+                pipeline: self.program[ROOT].name.clone(),
+                phase: self.program[ROOT].name_of(at).to_owned(),
+                scenario: self
+                    .recording
+                    .as_ref()
+                    .map(|recording| recording.path.file_name().unwrap_or_default().display().to_string()),
+                single,
+                jobs,
+                commit,
+                view,
+            },
+            None => Event::RunResumed { jobs, commit, view },
+        };
+        self.ledger.record(None, event)?;
+        for name in self.redactor.too_short() {
+            self.ledger.notice(
+                None,
+                true,
+                format!("the secret {name} is too short to tell from ordinary text, so it is not redacted"),
+            );
+        }
+        Ok(())
+    }
+
+    /// Leaves nothing uncommitted or running, and records the outcome. Work that is not safe is no success.
+    async fn end(&self, desk: &mut Desk, mut halt: Halt, archiver: Archiver) -> Outcome {
+        if halt.outcome == Outcome::Success {
+            halt = self.promote_if_ready(desk).await.err().unwrap_or(halt);
+        }
+        let mut amend = |outcome: Outcome, error: anyhow::Error| match halt.outcome {
+            Outcome::Success => halt = Halt { outcome, reason: format!("{error:#}") },
+            _ => self.ledger.notice(None, true, format!("{error:#}")),
+        };
+        desk.close().await;
+        if let Err(error) = self.keep_partial_work(desk).and_then(|()| self.store.set_unsettled(false)) {
+            amend(Outcome::Failed, error);
+        }
+        if let Err(error) = self.release.finish().await {
+            amend(Outcome::Paused, error);
+        }
+        let Halt { mut outcome, mut reason } = halt;
+        let blockers = desk.knowledge().blockers().unwrap_or_default();
+        if outcome == Outcome::Failed && !blockers.is_empty() {
+            reason = format!("Blockers:\n- {}\n{reason}", blockers.join("\n- "));
+        }
+        let finish =
+            |outcome, reason| self.ledger.state(|state| machine::finish(&self.program, state, outcome, reason));
+        if let Err(error) = self.ledger.record(None, finish(outcome, reason)) {
+            outcome = Outcome::Failed;
+            self.ledger.show_unrecorded(finish(outcome, format!("{error:#}")));
+        }
+        let archived = tokio::task::block_in_place(|| archiver.finish());
+        if let Err(error) = archived.and(self.release.finish().await) {
+            self.ledger.notice(None, true, format!("warning: {error:#}"));
+        }
+        self.notifier.finish().await;
+        outcome
+    }
+
+    async fn serve(&self, outcome: Outcome) {
+        let Some(port) = self.release.preview_port().filter(|_| outcome == Outcome::Success) else { return };
+        if !self.options.serve {
+            return anstream::eprintln!("That address lasted as long as the run. `pipe preview` serves the app again.");
+        }
+        anstream::eprintln!("Serving the app at http://127.0.0.1:{port} until Ctrl+C.");
+        if let Some(ended) = self.stop.run_until_cancelled(self.release.preview_ended()).await {
+            anstream::eprintln!("{ended}");
+        }
+    }
+
+    fn watch_inbox(self: &Arc<Self>) -> AbortOnDropHandle<()> {
+        let runner = self.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                runner.read_inbox().unwrap_or_else(|error| tracing::warn!("{error:#}"));
+            }
+        }))
+    }
+}
+
+/// Ctrl+C, SIGTERM and a closed terminal all cancel `stop`.
+pub fn stop_on_signals(stop: CancellationToken) -> Result<AbortOnDropHandle<()>> {
+    let mut signals =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+        stop.cancel();
+    })))
+}
+
+fn watched(program: &Program) -> Vec<String> {
+    let mut paths = BTreeSet::new();
+    for pipeline in &program.pipelines {
+        let edges =
+            pipeline.phases.iter().flat_map(|phase| phase.next.iter().chain(&phase.on_limit)).chain(&pipeline.always);
+        for when in edges.flat_map(|edge| &edge.when) {
+            when.expr.walk(&mut |expr| {
+                if let Expr::Name(Name::Knowledge(path)) = expr {
+                    paths.insert(path.clone());
+                }
+            });
+        }
+    }
+    paths.into_iter().collect()
+}
