@@ -2,7 +2,9 @@
 //!
 //! `build.rs` also compiles this folder by itself, so it may use nothing but `std`.
 
+mod files;
 mod link;
+pub mod mirror;
 mod net;
 pub mod placeholder;
 mod process;
@@ -51,6 +53,10 @@ fn answer(stream: &Stream, request: &[u8], scratch: &Path) -> io::Result<Vec<u8>
         Request::Listen { port, tag } => return net::listen(stream, port, tag),
         Request::FreePort => return net::free_port(),
         Request::Dial { port } => net::dial(stream, port)?,
+        Request::Door { address } => return net::door(address),
+        Request::Knock { address } => return net::knock(address),
+        Request::Apply { root } => files::apply(stream, path(root))?,
+        Request::Fetch { root, paths } => files::fetch(stream, path(root), paths.into_iter().map(path).collect())?,
         Request::Sweep if sys::has_children() => tree::end_descendants(sys::own_pid(), process::GRACE),
         Request::Sweep => {}
         Request::Read { path: name } => _ = link::copy(open_regular(&path(name))?, stream)?,

@@ -1,7 +1,7 @@
 //! Carries TCP connections between the sandbox's localhost and the channel.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
@@ -30,6 +30,20 @@ pub fn free_port() -> io::Result<Vec<u8>> {
 
 fn port_of(listener: &TcpListener) -> io::Result<Vec<u8>> {
     Ok(listener.local_addr()?.port().to_le_bytes().into())
+}
+
+fn parse(address: &[u8]) -> io::Result<SocketAddr> {
+    String::from_utf8_lossy(address).parse().map_err(io::Error::other)
+}
+
+/// A port that takes connections and says nothing, for as long as the relay lives.
+pub fn door(address: &[u8]) -> io::Result<Vec<u8>> {
+    let listener = Box::leak(Box::new(TcpListener::bind(parse(address)?)?));
+    Ok(listener.local_addr()?.to_string().into())
+}
+
+pub fn knock(address: &[u8]) -> io::Result<Vec<u8>> {
+    Ok(vec![TcpStream::connect_timeout(&parse(address)?, Duration::from_secs(2)).is_ok().into()])
 }
 
 pub fn dial(stream: &Stream, port: u16) -> io::Result<()> {

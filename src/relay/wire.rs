@@ -70,6 +70,23 @@ pub enum Request<'a> {
         path: &'a [u8],
     },
     Sweep,
+    /// The stream's data are a mirror's entries, to be made beneath the root.
+    Apply {
+        root: &'a [u8],
+    },
+    /// The answer's data are a mirror's entries.
+    Fetch {
+        root: &'a [u8],
+        paths: Vec<&'a [u8]>,
+    },
+    /// Listens on an address of the sandbox's own, for a `Knock`. The result is the address with its port.
+    Door {
+        address: &'a [u8],
+    },
+    /// The result is 1 if the address answers.
+    Knock {
+        address: &'a [u8],
+    },
 }
 
 impl<'a> Request<'a> {
@@ -82,6 +99,10 @@ impl<'a> Request<'a> {
             Self::Read { path } => pack(&[b"read", path]),
             Self::Write { path } => pack(&[b"write", path]),
             Self::Sweep => pack(&[b"sweep"]),
+            Self::Apply { root } => pack(&[b"apply", root]),
+            Self::Fetch { root, paths } => pack(&[b"fetch", root, &pack(paths)]),
+            Self::Door { address } => pack(&[b"door", address]),
+            Self::Knock { address } => pack(&[b"knock", address]),
         }
     }
 
@@ -94,6 +115,10 @@ impl<'a> Request<'a> {
             [b"read", path] => Self::Read { path },
             [b"write", path] => Self::Write { path },
             [b"sweep"] => Self::Sweep,
+            [b"apply", root] => Self::Apply { root },
+            [b"fetch", root, paths] => Self::Fetch { root, paths: unpack(paths)? },
+            [b"door", address] => Self::Door { address },
+            [b"knock", address] => Self::Knock { address },
             _ => return None,
         })
     }

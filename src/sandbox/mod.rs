@@ -3,6 +3,7 @@
 mod channel;
 pub mod docker;
 mod git;
+mod kubernetes;
 mod local;
 mod ports;
 mod process;
@@ -90,7 +91,7 @@ pub async fn preflight(kind: Kind, image: Option<&str>, needs: &Needs, env: &Env
             notice(local::warning(needs));
             Ok(())
         }
-        Kind::Kubernetes => bail!("the Kubernetes sandbox is not available yet"),
+        Kind::Kubernetes => kubernetes::preflight(image, needs, env, notice).await,
     }
 }
 
@@ -114,6 +115,7 @@ struct Started {
 enum Backend {
     Local(tokio::process::Child),
     Docker(docker::Container),
+    Kubernetes(Box<kubernetes::Pod>),
 }
 
 /// The end of what a relay or service has printed, to explain why it stopped.
@@ -160,7 +162,7 @@ impl Sandbox {
         let Started { reader, writer, backend, label, scratch, is_root, variables } = match spec.kind {
             Kind::Docker => docker::start(&spec, &last_words).await?,
             Kind::Local => local::start(&spec)?,
-            Kind::Kubernetes => bail!("the Kubernetes sandbox is not available yet"),
+            Kind::Kubernetes => kubernetes::start(&spec, &last_words).await?,
         };
         // Other users of this machine can reach the local sandbox's port.
         let gateway = if spec.kind == Kind::Local { spec.gateway.guarded() } else { spec.gateway.fork() };
@@ -197,10 +199,10 @@ impl Sandbox {
             self.variables.extend(variables::certificates(&inside));
         }
         self.variables.extend(spec.needs.sandbox.env.clone());
-        match &mut self.backend {
-            Backend::Local(_) => Ok(()),
-            Backend::Docker(container) => container.furnish(spec, &self.channel.closed).await,
+        if let Backend::Docker(container) = &mut self.backend {
+            container.furnish(spec, &self.channel.closed).await?;
         }
+        if let Backend::Kubernetes(pod) = &self.backend { pod.furnish(self, spec).await } else { Ok(()) }
     }
 
     /// The backend and its image, for the user.
@@ -274,12 +276,12 @@ impl Sandbox {
 
     /// Brings the sandbox's files up to the host's. Nothing to do where the disk is shared.
     pub async fn push(&self) -> Result<()> {
-        Ok(())
+        if let Backend::Kubernetes(pod) = &self.backend { pod.push(self).await } else { Ok(()) }
     }
 
     /// Brings the host's files up to the sandbox's. Nothing to do where the disk is shared.
     pub async fn pull(&self) -> Result<()> {
-        Ok(())
+        if let Backend::Kubernetes(pod) = &self.backend { pod.pull(self).await } else { Ok(()) }
     }
 
     /// Returns once everything inside is gone.
@@ -288,6 +290,7 @@ impl Sandbox {
         match &mut self.backend {
             Backend::Local(relay) => drop(relay.wait().await),
             Backend::Docker(container) => container.remove().await,
+            Backend::Kubernetes(pod) => pod.remove().await,
         }
     }
 }

@@ -2,6 +2,8 @@
 
 mod container;
 mod files;
+mod kubernetes;
+mod mirror;
 mod network;
 mod processes;
 mod services;

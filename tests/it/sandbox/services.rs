@@ -7,7 +7,7 @@ use super::*;
 pub const MONGO_READY: &str = "bash -c ': >/dev/tcp/127.0.0.1/27017'";
 
 /// Asks MongoDB for its version, in its own protocol.
-const ASK_MONGO: &str = r#"
+pub const ASK_MONGO: &str = r#"
 const int = n => { const bytes = Buffer.alloc(4); bytes.writeInt32LE(n); return bytes };
 const sized = parts => Buffer.concat([int(Buffer.concat(parts).length + 4), ...parts]);
 const command = sized([Buffer.from("\x10buildInfo\0"), int(1), Buffer.from("\x02$db\0"), int(6), Buffer.from("admin\0\0")]);
