@@ -24,7 +24,8 @@ pub fn most(graph: &Graph, tree: &Tree) -> (u32, BTreeMap<String, u32>) {
         plain.extend_with_edges(targets.chain([node]).map(|to| (node as u32, to as u32)));
     }
     let groups = kosaraju_scc(&plain).into_iter().map(|group| group.iter().map(|node| node.index()).collect());
-    let runs = Runs { root: tree.root, limit: graph.model.program.limits.cycles, roles, arcs, groups: groups.collect() };
+    let runs =
+        Runs { root: tree.root, limit: graph.model.program.limits.cycles, roles, arcs, groups: groups.collect() };
 
     let cycles = runs.longest(|roles| !roles.is_empty());
     let names: BTreeSet<&str> = runs.roles.iter().flatten().copied().collect();
@@ -42,7 +43,9 @@ pub fn roles_of<'m>(graph: &Graph<'m>, node: usize) -> BTreeSet<&'m str> {
     let program = graph.model.program;
     let inner = if graph.is_batch(node) { included(program, graph.phase(node)) } else { BTreeSet::new() };
     let works = inner.iter().flat_map(|id| &program[*id].phases).map(|phase| &phase.work).chain(graph.work(node));
-    works.filter_map(|work| if let Work::Role(role) = work { Some(program[*role].name.as_str()) } else { None }).collect()
+    works
+        .filter_map(|work| if let Work::Role(role) = work { Some(program[*role].name.as_str()) } else { None })
+        .collect()
 }
 
 struct Runs<'a> {
@@ -91,7 +94,9 @@ impl Runs<'_> {
                 let counts = u32::from(self.roles[node].contains(role));
                 for arc in &self.arcs[node] {
                     most = most.max(steps + counts * if arc.batch { self.limit - cycles } else { 0 });
-                    let Some(after) = cycles.checked_add(arc.way.cycles).filter(|after| *after <= self.limit) else { continue };
+                    let Some(after) = cycles.checked_add(arc.way.cycles).filter(|after| *after <= self.limit) else {
+                        continue;
+                    };
                     let steps = steps + counts * arc.way.cycles;
                     most = most.max(steps);
                     if let Exit::To(to) = arc.to {

@@ -53,7 +53,8 @@ impl Flow {
             for edge in &phase.on_limit {
                 join(Point::Entry(id), edge.to.phase, edge.reset);
             }
-            for to in phase.review.map(|review| review.by.phase).into_iter().chain(phase.is_agent_step().then_some(id)) {
+            for to in phase.review.map(|review| review.by.phase).into_iter().chain(phase.is_agent_step().then_some(id))
+            {
                 join(Point::Step(id), to, false);
             }
             graph.add_edge(Point::Step(id).node(), Point::Entry(id).node(), false);

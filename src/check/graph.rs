@@ -146,7 +146,8 @@ impl<'m> Graph<'m> {
             }
             tree.nodes.push(node);
             let reach = |way: Way| {
-                let reach = Reach { length: length.saturating_add(Length::from(way.cycles) * CYCLE + 1), node, turn: way.turn };
+                let reach =
+                    Reach { length: length.saturating_add(Length::from(way.cycles) * CYCLE + 1), node, turn: way.turn };
                 (reach.cycles() <= most_cycles).then_some(reach)
             };
             for (mark, reach) in self.nodes[node].marks.iter().filter_map(|(mark, way)| Some((*mark, reach(*way)?))) {
@@ -226,7 +227,8 @@ impl<'m> Graph<'m> {
     /// All that happens on the run whose last step is `reach`.
     pub fn trail(&self, tree: &Tree, reach: Reach) -> Vec<Note<'m>> {
         let mut stepper = self.stepper.fresh();
-        let steps: Vec<Reach> = std::iter::successors(Some(reach), |step| tree.reached.get(&step.node).copied()).collect();
+        let steps: Vec<Reach> =
+            std::iter::successors(Some(reach), |step| tree.reached.get(&step.node).copied()).collect();
         let mut notes = Vec::new();
         for step in steps.iter().rev() {
             stepper.world.choices = Choices::default();

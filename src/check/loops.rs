@@ -29,7 +29,8 @@ pub fn find(graph: &Graph, tree: &Tree, exact: bool) -> Vec<Finding> {
             stands_for.insert(node, *firsts.entry(places).or_insert(node));
         }
     }
-    let links = finder.links(|_, _| true).filter_map(|(from, to)| Some((*stands_for.get(&from)?, *stands_for.get(&to)?)));
+    let links =
+        finder.links(|_, _| true).filter_map(|(from, to)| Some((*stands_for.get(&from)?, *stands_for.get(&to)?)));
     let mut found = finder.report(&links.collect(), |_| Some(UNBOUNDED));
     if exact {
         let free = finder.links(|node, arc| arc.way.cycles == 0 && !asks(node));
@@ -75,7 +76,8 @@ impl Finder<'_> {
     /// A step that merely fails is no way out.
     fn trap(&self, group: &BTreeSet<usize>) -> Option<Fault> {
         let arcs = group.iter().flat_map(|node| self.graph.arcs(*node));
-        let mut leaving = arcs.filter(|arc| arc.to != Exit::Unhandled && !arc.to.next().is_some_and(|to| group.contains(&to)));
+        let mut leaving =
+            arcs.filter(|arc| arc.to != Exit::Unhandled && !arc.to.next().is_some_and(|to| group.contains(&to)));
         match leaving.clone().all(|arc| arc.always) {
             false => None,
             true if leaving.next().is_none() => Some(TRAP),
@@ -88,7 +90,9 @@ impl Finder<'_> {
         let mut loops: Vec<(usize, BTreeSet<usize>)> = Vec::new();
         for group in kosaraju_scc(links) {
             let first = group.iter().copied().min_by_key(length).unwrap_or_default();
-            loops.extend((group.len() > 1 || links.contains_edge(first, first)).then(|| (first, group.into_iter().collect())));
+            loops.extend(
+                (group.len() > 1 || links.contains_edge(first, first)).then(|| (first, group.into_iter().collect())),
+            );
         }
         loops.sort_by_key(|(first, _)| length(first));
         let mut seen = BTreeSet::new();
@@ -105,7 +109,10 @@ impl Finder<'_> {
             }
             let message = format!("the loop through {} {fault}", text::list(phases, "and"));
             let path = round[1..].iter().chain([&first]).map(name).collect();
-            Some((first, Diagnostic { severity, code, message, span: self.graph.phase(first).span, help: help.into(), path }))
+            Some((
+                first,
+                Diagnostic { severity, code, message, span: self.graph.phase(first).span, help: help.into(), path },
+            ))
         };
         loops.into_iter().filter_map(describe).collect()
     }

@@ -83,7 +83,9 @@ impl<'a> Model<'a> {
             let special: Vec<Value> = match name {
                 // Each phase has claims of its own.
                 Name::Claim => return Vec::new(),
-                Name::Input(name) => inputs.filter(|input| input.name == *name).flat_map(|one| one.value.clone()).collect(),
+                Name::Input(name) => {
+                    inputs.filter(|input| input.name == *name).flat_map(|one| one.value.clone()).collect()
+                }
                 Name::BacklogOpen => vec![0.into()],
                 _ => Vec::new(),
             };
@@ -115,7 +117,8 @@ impl<'a> Model<'a> {
         let plan = |(id, phase): (PhaseId, &Phase)| {
             let near = Tests::of(phase.next.iter().chain(&pipeline.always).chain(after_any.iter().copied()));
             let demanded = pipeline.guarantees.iter().filter(|guarantee| guarantee.through == id);
-            let demanded: Vec<Value> = demanded.flat_map(|guarantee| guarantee.claim.clone()).map(Value::from).collect();
+            let demanded: Vec<Value> =
+                demanded.flat_map(|guarantee| guarantee.claim.clone()).map(Value::from).collect();
             let replies = match &phase.work {
                 Work::Role(_) => near.values(&Name::Claim, &demanded, most_cycles),
                 Work::Ask { choices, .. } if !choices.is_empty() => choices.iter().cloned().map(Value::from).collect(),

@@ -25,7 +25,8 @@ pub fn path(program: &Program, notes: &[Note]) -> Vec<String> {
 
 pub fn scenario(graph: &Graph, notes: &[Note]) -> Scenario {
     let (scenario, checker, open) = Default::default();
-    let mut script = Script { graph, scenario, writer: None, setter: None, checker, open, named: 0 };
+    let mut script =
+        Script { graph, scenario, writer: None, setter: None, checker, open, named: 0, is_untouched: true };
     notes.iter().for_each(|note| script.add(*note));
     script.scenario
 }
@@ -41,6 +42,8 @@ struct Script<'a> {
     /// The open tasks, and how many have had an id.
     open: Vec<String>,
     named: u64,
+    /// No batch has run, so a value that no step wrote is one that the run found.
+    is_untouched: bool,
 }
 
 impl Script<'_> {
@@ -48,7 +51,8 @@ impl Script<'_> {
         let (program, steps) = (self.graph.model.program, &mut self.scenario.steps);
         match note {
             Note::Mark(Mark::Reached(ROOT, entry)) if self.scenario.given.is_none() => {
-                self.scenario.given = Some(Given { phase: Some(program[ROOT].name_of(entry).into()), ..Given::default() });
+                self.scenario.given =
+                    Some(Given { phase: Some(program[ROOT].name_of(entry).into()), ..Given::default() });
             }
             Note::Mark(_) => {}
             Note::Began(pipeline, id) => {
@@ -72,7 +76,9 @@ impl Script<'_> {
                 for task in &self.open {
                     steps.extend(one.iter().map(|step| Step { task: Some(task.clone()), ..step.clone() }));
                 }
-                self.writer = steps.len().checked_sub(1);
+                // A task that fails leaves the project as it was.
+                self.writer = steps.len().checked_sub(1).filter(|_| ok);
+                self.is_untouched = false;
             }
         }
     }
@@ -99,6 +105,7 @@ impl Script<'_> {
                 self.named += count?;
                 steps[writer].tasks = Some(self.open.iter().cloned().chain(own).collect());
             }
+            (_, None) if !self.is_untouched => {}
             (Name::BacklogOpen, None) => {
                 (self.open, self.named) = ((1..=count?).map(|number| format!("T{number}")).collect(), count?);
                 given.as_mut()?.tasks.clone_from(&self.open);

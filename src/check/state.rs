@@ -70,7 +70,8 @@ impl<'m> State<'m> {
 
     /// In entries, as a measure of both memory and time.
     pub fn size(&self) -> usize {
-        self.known.facts.len() + self.stack.iter().map(|level| 8 + level.counters.len() + level.debts.len()).sum::<usize>()
+        self.known.facts.len()
+            + self.stack.iter().map(|level| 8 + level.counters.len() + level.debts.len()).sum::<usize>()
     }
 }
 
@@ -79,4 +80,3 @@ impl Level {
         Self { place, counters: Vec::new(), debts: BTreeMap::new(), changed: false }
     }
 }
-

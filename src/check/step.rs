@@ -144,7 +144,8 @@ impl<'m> Stepper<'m> {
         let (cost, ok) = (self.tasks.get(&place)?, !self.world.choices.flip());
         self.cycles = if ok { cost.merged?.saturating_mul(tasks) } else { cost.failed? };
         self.world.notes.push(Note::Batch { place, ok });
-        self.world.forget(|name| matches!(name, Name::BacklogOpen | Name::PlanOpen | Name::Knowledge(_) | Name::Changed));
+        self.world
+            .forget(|name| matches!(name, Name::BacklogOpen | Name::PlanOpen | Name::Knowledge(_) | Name::Changed));
         if !ok && *self.world.fact(&Name::BacklogOpen) == 0 {
             return None;
         }
@@ -211,7 +212,11 @@ impl<'m> Stepper<'m> {
 
     fn took(&mut self, rule: Rule) {
         let (pipeline, phase) = self.stack[self.top()].place;
-        self.world.notes.push(Note::Mark(Mark::Took(pipeline, (!matches!(rule, Rule::Always(_))).then_some(phase), rule)));
+        self.world.notes.push(Note::Mark(Mark::Took(
+            pipeline,
+            (!matches!(rule, Rule::Always(_))).then_some(phase),
+            rule,
+        )));
     }
 
     /// Goes along an edge, and along any `on_limit` edges after it.
@@ -294,7 +299,11 @@ impl<'m> Stepper<'m> {
                 (new != Counters::default()).then_some((PhaseId(index), new))
             });
             let debts = level.debts.iter().filter(|(index, _)| part.debts[**index][at]);
-            Level { counters: counters.collect(), debts: debts.map(|(index, owed)| (*index, *owed)).collect(), ..*level }
+            Level {
+                counters: counters.collect(),
+                debts: debts.map(|(index, owed)| (*index, *owed)).collect(),
+                ..*level
+            }
         };
         let stack = self.stack.iter().zip(&self.frames).map(level).collect();
         State { stack, known: self.world.still_relevant(), entering: None, in_task: self.in_task }

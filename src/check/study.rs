@@ -89,12 +89,14 @@ impl<'m> Study<'m> {
             };
             let further = self.beyond.get(index);
             if let Some((further, reach)) = further.and_then(|further| Some((further, further.success?))) {
-                let message = format!("no {run} can succeed within the limit of {limit}: the shortest takes {}", reach.cycles());
+                let message =
+                    format!("no {run} can succeed within the limit of {limit}: the shortest takes {}", reach.cycles());
                 let help = format!("raise `limits.cycles` to {} or more", reach.cycles());
                 let finding = Diagnostic { severity, ..Diagnostic::error("limit-too-low", span, message, help) };
                 self.show(proof, finding, further, Some(reach), None);
             } else if index == 0 || self.start().success.is_some() {
-                let within = if further.is_some_and(|tree| tree.capped) { format!(" within {limit}") } else { String::new() };
+                let within =
+                    if further.is_some_and(|tree| tree.capped) { format!(" within {limit}") } else { String::new() };
                 let help = match goal {
                     Some(_) => "look at the conditions and `max_cycles` on the way here; `pipe graph` draws them",
                     None => "add a phase with end = \"success\", and an edge to it",
@@ -113,14 +115,16 @@ impl<'m> Study<'m> {
 
     pub fn guarantees(&self, proof: &mut Proof) {
         for (mark, pipeline, guarantee) in self.each_guarantee() {
-            let [from, to, through] = [guarantee.from, guarantee.to, guarantee.through].map(|id| &pipeline[id].names[0]);
+            let [from, to, through] =
+                [guarantee.from, guarantee.to, guarantee.through].map(|id| &pipeline[id].names[0]);
             let claiming = guarantee.claim.as_ref().map(|claim| format!(" claiming `{claim}`")).unwrap_or_default();
             let breach = format!("a run can go from `{from}` to `{to}` without `{through}`{claiming} in between");
             let help = format!("change an edge on this path, so that the run must pass `{through}`{claiming}");
             for (runs, severity) in [(&self.within, Severity::Error), (&self.beyond, Severity::Warning)] {
                 if let Some((tree, reach)) = self.trees(runs).find_map(|tree| Some((tree, *tree.marks.get(&mark)?))) {
                     let proviso = if severity == Severity::Error { "" } else { "if `limits.cycles` is raised, " };
-                    let finding = Diagnostic::error("guarantee-broken", guarantee.span, proviso.to_owned() + &breach, &help);
+                    let finding =
+                        Diagnostic::error("guarantee-broken", guarantee.span, proviso.to_owned() + &breach, &help);
                     self.show(proof, Diagnostic { severity, ..finding }, tree, Some(reach), Some(mark));
                 }
             }
@@ -142,15 +146,18 @@ impl<'m> Study<'m> {
             let doomed = tree.nodes.iter().filter(is_doomed).filter_map(|node| Some((*node, *tree.reached.get(node)?)));
             if let Some((node, reach)) = doomed.min_by_key(|(_, reach)| reach.length) {
                 let phase = self.graph.phase(node);
-                let message = format!("no edge leads from `{}` to an end, so only a limit stops the run", phase.names[0]);
-                let finding = Diagnostic::warning("no-way-out", phase.span, message, "add an edge that leaves its loop");
+                let message =
+                    format!("no edge leads from `{}` to an end, so only a limit stops the run", phase.names[0]);
+                let finding =
+                    Diagnostic::warning("no-way-out", phase.span, message, "add an edge that leaves its loop");
                 self.show(proof, finding, tree, Some(reach), None);
             }
         }
     }
 
     pub fn unreached(&self, proof: &mut Proof) {
-        let marks = |runs: &[Tree]| -> HashSet<Mark> { self.trees(runs).flat_map(|tree| tree.marks.keys()).copied().collect() };
+        let marks =
+            |runs: &[Tree]| -> HashSet<Mark> { self.trees(runs).flat_map(|tree| tree.marks.keys()).copied().collect() };
         let (seen, beyond) = (marks(&self.within), marks(&self.beyond));
         // A limit that is too low has been reported once already.
         let seen = if self.start().success.is_none() && self.start().cut { &beyond } else { &seen };
@@ -181,7 +188,9 @@ impl<'m> Study<'m> {
         let start = format!("the proof is inconclusive: after {} states it has not shown", proof.states);
         let help = "counters that stay in play multiply the states: use fewer or lower `max_cycles`, or `reset = true` on \
                     the edge into each stage, or make stages sub-pipelines";
-        let errors = doubts.iter().map(|(span, doubt)| Diagnostic::error("inconclusive", *span, format!("{start} {doubt}"), help));
+        let errors = doubts
+            .iter()
+            .map(|(span, doubt)| Diagnostic::error("inconclusive", *span, format!("{start} {doubt}"), help));
         proof.diagnostics.extend(errors);
         if doubts.is_empty() {
             let message = format!("{start} how long a run can be, or that no counter leads into a loop with no end");

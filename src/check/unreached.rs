@@ -45,7 +45,13 @@ impl Survey<'_> {
             let name = &phase.names[0];
             if !reached.contains(&id) {
                 let fix = "lead an edge to it that can be taken, or remove it";
-                self.warn("unreachable-phase", phase.span, format!("no run reaches `{name}`"), later.contains(&id), fix);
+                self.warn(
+                    "unreachable-phase",
+                    phase.span,
+                    format!("no run reaches `{name}`"),
+                    later.contains(&id),
+                    fix,
+                );
                 continue;
             }
             self.edges(Some(id), &phase.next, Rule::Next);
@@ -103,7 +109,12 @@ impl Survey<'_> {
             self.found.push(Diagnostic::warning(code, span, message, fix));
         } else if self.id == ROOT {
             let message = format!("{message} within the limit of {} cycles", self.limit);
-            self.found.push(Diagnostic::warning(code, span, message, "raise `limits.cycles` if runs should get this far"));
+            self.found.push(Diagnostic::warning(
+                code,
+                span,
+                message,
+                "raise `limits.cycles` if runs should get this far",
+            ));
         }
     }
 }

@@ -87,7 +87,10 @@ impl<'m> Known<'m> {
     pub fn at_first(model: &Model, in_task: bool) -> Self {
         let is_empty = |name: &Name| *name == Name::Answer || (!in_task && matches!(name, Name::Output(_)));
         let empty = model.names.iter().enumerate().filter(|(_, name)| is_empty(name));
-        Self { facts: empty.map(|(variable, _)| Fact { variable, depth: 0, value: Some(&EMPTY) }).collect(), last_checks: &[] }
+        Self {
+            facts: empty.map(|(variable, _)| Fact { variable, depth: 0, value: Some(&EMPTY) }).collect(),
+            last_checks: &[],
+        }
     }
 }
 
@@ -145,7 +148,9 @@ impl<'m> World<'m> {
             match program[parent][phase].with.get(input) {
                 None => return own(self.places[depth].0),
                 Some(Value::String(text)) if text.replace(' ', "") == format!("{{{{inputs.{input}}}}}") => {}
-                Some(Value::String(text)) if text.contains("{{") || text.contains("{%") => return self.lookup(name, depth),
+                Some(Value::String(text)) if text.contains("{{") || text.contains("{%") => {
+                    return self.lookup(name, depth);
+                }
                 Some(literal) => return literal,
             }
         }

@@ -63,7 +63,12 @@ pub fn run(args: Args, _context: &Context) -> Result<ExitCode> {
         println!("no scenario took:");
         missed.iter().for_each(|(_, edge)| println!("  {}", text::plain(edge)));
     }
-    println!("{} passed, {failed} failed; {} of {} edges taken", total - failed, edges.len() - missed.len(), edges.len());
+    println!(
+        "{} passed, {failed} failed; {} of {} edges taken",
+        total - failed,
+        edges.len() - missed.len(),
+        edges.len()
+    );
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -135,13 +135,20 @@ impl<'a> Chart<'a> {
 
     /// In the order in which the router tries them.
     fn link_phase(&mut self, from: usize, phase: &Phase) {
-        let unhandled = |check: &CheckId| !phase.routes_on(&Name::ChecksPassed) && !phase.routes_on(&Name::Check(*check));
+        let unhandled =
+            |check: &CheckId| !phase.routes_on(&Name::ChecksPassed) && !phase.routes_on(&Name::Check(*check));
         if phase.checks.iter().any(|check| phase.each || (phase.is_agent_step() && unhandled(check))) {
             let label = vec!["sent back if checks fail".into()];
             self.links.push(Link { from, to: from, rule: Some(Rule::SentBack), label });
         }
         if let Some(review) = phase.review {
-            self.link(from, review.by, Some(Rule::Cadence), Some(format!("every {}", runs(phase, review.every))), false);
+            self.link(
+                from,
+                review.by,
+                Some(Rule::Cadence),
+                Some(format!("every {}", runs(phase, review.every))),
+                false,
+            );
         }
         for (index, edge) in phase.next.iter().enumerate() {
             let reason = when(edge).or_else(|| (index > 0 || phase.review.is_some()).then(|| "otherwise".into()));
@@ -166,9 +173,11 @@ fn node(program: &Program, phase: &Phase) -> Node {
     let (kind, tag, mut details) = match &phase.work {
         Work::Role(role) => (Kind::Agent, program[*role].name.as_str(), vec![]),
         Work::Command(command) => (Kind::Command, "command", vec![format!("$ {command}")]),
-        Work::Action(action) => (Kind::Action, action.name(), vec![]),
+        Work::Action(action) => (Kind::Action, &*format!("action: {}", action.name()), vec![]),
         Work::Ask { question, choices } => (Kind::Ask, "a person", vec![question.clone(), choices.join(" / ")]),
-        Work::Pipeline { id: Some(id), .. } => (Kind::Pipeline, "pipeline", vec![format!("runs {}", program[*id].name)]),
+        Work::Pipeline { id: Some(id), .. } => {
+            (Kind::Pipeline, "pipeline", vec![format!("runs {}, drawn below", program[*id].name)])
+        }
         Work::Pipeline { name, id: None } => (Kind::Skipped, "skipped", vec![format!("{name} is empty")]),
         Work::End { success: true } => (Kind::Success, "✓ success", vec![]),
         Work::End { success: false } => (Kind::Failure, "✗ failure", vec![]),

@@ -230,7 +230,11 @@ impl<'a> Plan<'a> {
         for port in ports() {
             let runs = block(self.label(port), (self.stem() + 2, row), Ink::Label);
             row += runs.len();
-            drawing.wires.push(Wire { link: port.link, points: vec![(self.stem(), bottom), (self.stem(), below)], runs });
+            drawing.wires.push(Wire {
+                link: port.link,
+                points: vec![(self.stem(), bottom), (self.stem(), below)],
+                runs,
+            });
         }
         drawing.height = below;
     }
@@ -245,7 +249,11 @@ impl<'a> Plan<'a> {
             runs.extend(block(wrap(&node.tag, room), (column, row), Ink::Tag));
             row = top + runs.len();
         }
-        runs.extend(block(node.details.iter().flat_map(|detail| wrap(detail, room)).collect(), (column, row), Ink::Detail));
+        runs.extend(block(
+            node.details.iter().flat_map(|detail| wrap(detail, room)).collect(),
+            (column, row),
+            Ink::Detail,
+        ));
         runs
     }
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{DfsPostOrder, Walker};
+use petgraph::algo::kosaraju_scc;
+use petgraph::graphmap::DiGraphMap;
+use petgraph::visit::{Dfs, Walker};
 
 use super::chart::{Chart, Kind};
 
@@ -27,46 +28,33 @@ pub fn spine(chart: &Chart) -> Vec<usize> {
     spine
 }
 
-/// All but the ends, each after those that lead to it by an edge that closes no loop.
+/// All but the ends. Within a loop, the order in which the phases are written decides which edges count as going back.
 fn sorted(chart: &Chart, targets: &[Vec<usize>]) -> Vec<usize> {
-    let count = chart.nodes.len();
-    let works = |node: &usize| !chart.nodes[*node].kind.is_end();
-    let mut graph = DiGraph::<(), ()>::with_capacity(count, chart.links.len());
-    for _ in 0..count {
-        graph.add_node(());
+    let (count, start) = (chart.nodes.len(), chart.start());
+    let graph: DiGraphMap<usize, ()> = chart.links.iter().map(|link| (link.from, link.to)).collect();
+    let (mut loop_of, mut reached) = (vec![0; count], vec![false; count]);
+    for (number, members) in kosaraju_scc(&graph).into_iter().enumerate() {
+        members.into_iter().for_each(|node| loop_of[node] = number);
     }
-    graph.extend_with_edges(chart.links.iter().map(|link| (link.from as u32, link.to as u32)));
+    Dfs::new(&graph, start).iter(&graph).for_each(|node| reached[node] = true);
 
-    // An edge closes a loop unless a depth-first search finishes its target first. What the start reaches comes first.
-    let mut rank = vec![(0, 0); count];
-    let mut search = DfsPostOrder::empty(&graph);
-    for (part, root) in (chart.start()..count).chain(0..chart.start()).enumerate() {
-        search.move_to(NodeIndex::new(root));
-        for (finished, node) in (&mut search).iter(&graph).enumerate() {
-            rank[node.index()] = (part, count - finished);
-        }
-    }
-    let onward = |from: usize| {
-        let rank = &rank;
-        targets[from].iter().copied().filter(works).filter(move |to| rank[*to] > rank[from])
-    };
+    // A node waits for all that lead to it from outside its loop. What the start reaches waits for nothing else.
+    let holds_up = |from: usize, to: usize| loop_of[from] != loop_of[to] && (reached[from] || !reached[to]);
     let mut waiting = vec![0; count];
-    for to in (0..count).flat_map(onward) {
-        waiting[to] += 1;
-    }
-    let key = |node: usize| (rank[node].0, node);
-    let mut ready: BTreeSet<_> = (0..count).filter(works).filter(|node| waiting[*node] == 0).map(key).collect();
+    chart.links.iter().filter(|link| holds_up(link.from, link.to)).for_each(|link| waiting[link.to] += 1);
+    let mut entered: Vec<bool> = (0..count).map(|node| node >= start).collect();
+    let mut left: BTreeSet<usize> = (0..count).filter(|node| !chart.nodes[*node].kind.is_end()).collect();
     let mut order: Vec<usize> = Vec::new();
     loop {
-        let follower = order.last().and_then(|last| onward(*last).map(key).filter(|to| ready.contains(to)).min());
-        let Some((part, node)) = follower.or(ready.first().copied()) else { return order };
-        ready.remove(&(part, node));
+        let is_ready = |node: &&usize| waiting[**node] == 0 && left.contains(node);
+        let follower = order.last().and_then(|last| targets[*last].iter().filter(is_ready).min());
+        let other = || left.iter().filter(is_ready).min_by_key(|node| (!reached[**node], !entered[**node]));
+        let Some(&node) = follower.or_else(other) else { return order };
+        left.remove(&node);
         order.push(node);
-        for to in onward(node) {
-            waiting[to] -= 1;
-            if waiting[to] == 0 {
-                ready.insert(key(to));
-            }
+        for &to in &targets[node] {
+            entered[to] = true;
+            waiting[to] -= usize::from(holds_up(node, to));
         }
     }
 }

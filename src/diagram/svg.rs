@@ -83,7 +83,8 @@ fn document(chart: &Chart, columns: usize, height: f64, body: &str) -> String {
 
 /// Every rule is scoped, since a page that holds the picture inline shares its styles.
 fn style() -> String {
-    let rule = |selectors: &str, body: &str| format!(".pipe-graph {}{{{body}}}\n", selectors.replace(',', ",.pipe-graph "));
+    let rule =
+        |selectors: &str, body: &str| format!(".pipe-graph {}{{{body}}}\n", selectors.replace(',', ",.pipe-graph "));
     let fixed = RULES.map(|(selectors, body)| rule(selectors, body)).concat();
     let light = COLOURS.map(|(selectors, light, _)| rule(selectors, &format!("color:{light}"))).concat();
     let dark = COLOURS.map(|(selectors, _, dark)| rule(selectors, &format!("color:{dark}"))).concat();
@@ -176,7 +177,12 @@ fn runs(runs: &[Run], title_shift: f64) -> String {
         };
         let shown = run.text.trim_start();
         let (x, y) = pixel((run.at.0 + run.text.len() - shown.len(), run.at.1));
-        format!(r#"<text class="{class}" x="{:.1}" y="{:.1}">{}</text>"#, x - COLUMN / 2.0, y + 4.5 + shift, escape(shown))
+        format!(
+            r#"<text class="{class}" x="{:.1}" y="{:.1}">{}</text>"#,
+            x - COLUMN / 2.0,
+            y + 4.5 + shift,
+            escape(shown)
+        )
     };
     runs.iter().filter(|run| !run.text.is_empty()).map(text).collect()
 }

@@ -27,7 +27,12 @@ pub fn text(program: &Program, width: usize) -> String {
 
 enum Cell {
     /// `target` tells lines that join from lines that only cross.
-    Line { ways: usize, target: Point, dashed: bool, style: Style },
+    Line {
+        ways: usize,
+        target: Point,
+        dashed: bool,
+        style: Style,
+    },
     Text(String, Style),
 }
 

@@ -158,7 +158,8 @@ impl Scenario {
 
     /// `name` is the file's name, for errors.
     pub fn parse(name: &str, text: &str) -> Result<Self> {
-        toml::from_str(&crate::text::clean(text)).map_err(|error| anyhow!("{name} is no valid scenario: {}", error.to_string().trim_end()))
+        toml::from_str(&crate::text::clean(text))
+            .map_err(|error| anyhow!("{name} is no valid scenario: {}", error.to_string().trim_end()))
     }
 
     /// The scenario's strategy, inputs and `set`, beneath those of the command line.

@@ -33,7 +33,11 @@ impl Project {
     }
 
     pub fn tasks(&self) -> Vec<Task> {
-        self.holds.tasks.iter().map(|id| Task { id: id.clone(), title: format!("task {id}"), ..Task::default() }).collect()
+        self.holds
+            .tasks
+            .iter()
+            .map(|id| Task { id: id.clone(), title: format!("task {id}"), ..Task::default() })
+            .collect()
     }
 
     /// `changes_code` is what the step does unless it says otherwise.

@@ -30,7 +30,9 @@ pub fn beside(program: &Program) -> Result<(PathBuf, Found)> {
         Some(entries) => {
             for entry in entries.with_context(|| format!("cannot list {}", shown.display()))? {
                 let entry = entry?;
-                found.extend(stem(&entry.file_name().to_string_lossy()).map(|stem| (stem, Scenario::read(&entry.path()))));
+                found.extend(
+                    stem(&entry.file_name().to_string_lossy()).map(|stem| (stem, Scenario::read(&entry.path()))),
+                );
             }
         }
     }
@@ -89,7 +91,10 @@ pub fn edges(pipeline: &Pipeline) -> Vec<((String, Rule), String)> {
         for (index, edge) in list.iter().enumerate() {
             let when = edge.when.as_ref().map(|when| format!(" if {}", when.text)).unwrap_or_default();
             let source = if from.is_empty() { "any agent step" } else { from };
-            edges.push(((from.to_owned(), rule(index)), format!("{source} → {}{note}{when}", pipeline.name_of(edge.to))));
+            edges.push((
+                (from.to_owned(), rule(index)),
+                format!("{source} → {}{note}{when}", pipeline.name_of(edge.to)),
+            ));
         }
     };
     list("", &pipeline.always, Rule::Always, "");

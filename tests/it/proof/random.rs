@@ -78,6 +78,7 @@ fn file(name: &'static str, phases: usize, works: Vec<&'static str>) -> impl Str
     (prop::collection::vec(phase(phases, works), phases), any::<bool>()).prop_map(move |(phases, always)| {
         let always = if always { "always = [{ to = 'lost', when = \"claim == 'stop'\" }]\n" } else { "" };
         let phases: String = phases.iter().enumerate().map(|(id, phase)| format!("[phases.p{id}]\n{phase}")).collect();
+        let phases = if phases.contains("ask =") { phases } else { phases.replace("answer == 'no'", "not changed") };
         let ends = "[phases.done]\nend = 'success'\n[phases.lost]\nend = 'failure'\n";
         format!("name = '{name}'\nstart = 'p0'\n{always}[checks]\na = '{name} a'\nb = '{name} b'\n{phases}{ends}")
     })
@@ -100,8 +101,8 @@ fn files() -> impl Strategy<Value = (String, String)> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: std::env::var("PROPTEST_CASES").map_or(120, |cases| cases.parse().unwrap()),
-        rng_seed: RngSeed::Fixed(3),
+        cases: std::env::var("PROPTEST_CASES").map_or(200, |cases| cases.parse().unwrap()),
+        rng_seed: RngSeed::Fixed(std::env::var("PROPTEST_RNG_SEED").map_or(3, |seed| seed.parse().unwrap())),
         failure_persistence: None,
         max_shrink_iters: 200,
         ..ProptestConfig::default()
@@ -125,7 +126,7 @@ proptest! {
         if truth.fewest.is_some() {
             compare_unreached(&program, &proof, &truth, main.contains(BATCH));
             let walk = scenario::play(&program, &shortest_success(&program).unwrap(), "", 1);
-            let Event::RunFinished { outcome, cycles, .. } = walk.records.last().unwrap().event else { panic!("{walk:?}") };
+            let Event::RunFinished { outcome, cycles, .. } = walk.records.last().unwrap().event else { panic!("{:?}", walk.mismatch) };
             prop_assert_eq!((outcome, Some(cycles), walk.mismatch), (Outcome::Success, truth.fewest, None));
         }
         for (index, example) in &proof.counterexamples {
