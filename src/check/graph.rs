@@ -13,8 +13,8 @@ use crate::event::Rule;
 use crate::pipeline::{Entry, Phase, PhaseId, PipelineId, ROOT, Work};
 
 /// The cap, in the unit of `State::size`: on the steps tried, and on the states kept.
-const WORK: usize = 6_000_000;
-const ROOM: usize = 600_000;
+const WORK: usize = 14_000_000;
+const ROOM: usize = 1_800_000;
 
 pub struct Node<'m> {
     pub state: Rc<State<'m>>,

@@ -68,10 +68,10 @@ impl<'m> State<'m> {
         self.stack[self.stack.len() - 1].place
     }
 
-    /// In entries, as a measure of both memory and time.
+    /// In entries of about 24 bytes, as a measure of both memory and time.
     pub fn size(&self) -> usize {
         self.known.facts.len()
-            + self.stack.iter().map(|level| 8 + level.counters.len() + level.debts.len()).sum::<usize>()
+            + self.stack.iter().map(|level| 32 + level.counters.len() + level.debts.len()).sum::<usize>()
     }
 }
 

@@ -28,11 +28,13 @@ pub fn wrap(text: &str, room: usize) -> Vec<String> {
     lines
 }
 
-/// A word that is longer than a line is cut into several.
+/// An operator stays with what follows it, and a word that is longer than a line is cut into several.
 fn words(text: &str, room: usize) -> Vec<String> {
-    let mut words = Vec::new();
+    let mut words: Vec<String> = Vec::new();
     for word in text.split(' ') {
-        let mut piece = String::new();
+        let operator =
+            words.pop_if(|last| last.chars().all(|c| "<>=!".contains(c)) && last.len() + word.width() < room);
+        let mut piece = operator.map(|operator| operator + " ").unwrap_or_default();
         for c in word.chars() {
             if piece.width() + c.width().unwrap_or(0) > room {
                 words.push(std::mem::take(&mut piece));

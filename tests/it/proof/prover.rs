@@ -74,6 +74,14 @@ fn success_must_be_in_reach() {
 }
 
 #[test]
+fn runs_that_restart_are_proved_too() {
+    let top = "restart = 'again'\nguarantees = [{ from = 'again', to = 'done', through = 'a' }]";
+    let proof = proof(top, "a = { role = 'worker', next = 'done' }\nagain = { run = 'true', next = 'done' }");
+    assert_eq!(findings(&proof), ["Error guarantee-broken again done"]);
+    assert_eq!(proof.fewest_cycles, Some(1));
+}
+
+#[test]
 fn a_loop_needs_a_way_out() {
     let fork = "a = { role = 'worker', next = [{ to = 'done', when = 'said_done' }, { to = 'b' }] }";
     let trap = format!("{fork}\nb = {{ role = 'worker', next = 'c' }}\nc = {{ run = 'true', next = 'b' }}");

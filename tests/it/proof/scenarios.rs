@@ -82,3 +82,29 @@ fn a_real_run_skips_the_commands_of_a_scenario_and_resumes_in_it() {
         cursor.current(Some("T1"), phase("a"), "a").unwrap_err().to_string().contains("no step left for task `T1`")
     );
 }
+
+#[test]
+fn a_dry_run_draws_and_walks_the_shortest_way_and_writes_nothing() {
+    let scratch = folder(SMALL);
+    let ran = scratch.pipe(&["run", "main.toml", "--dry-run"]).exits(0);
+    ran.says("│ reviewing").says("→ reviewing (backlog.open == 0)").says("no agent, command or action ran");
+    let ran = scratch.pipe(&["run", "main.toml", "--dry-run", "--json"]).exits(0);
+    assert_eq!(ran.phases(), ["new", "planned", "reviewing"]);
+    assert_eq!(ran.finish()["outcome"], "success");
+    assert_eq!(std::fs::read_dir(scratch.path("")).unwrap().count(), 2, "only main.toml and roles/");
+}
+
+#[test]
+fn a_dry_run_follows_its_inputs_or_a_scenario() {
+    let pipeline = "name = 'main'\nstart = 'a'\ninputs.careful = { description = 'Review too', default = false }
+        [phases]\ndone = { end = 'success' }\nb = { role = 'judge', next = 'done' }
+        a = { role = 'worker', next = [{ to = 'b', when = 'inputs.careful' }, { to = 'done' }] }";
+    let scratch = folder(pipeline);
+    let walk = |flags: &[&str]| scratch.pipe(&[&["run", "main.toml", "--dry-run", "--json"], flags].concat());
+    assert_eq!(walk(&[]).exits(0).phases(), ["a"]);
+    assert_eq!(walk(&["--input", "careful=true"]).exits(0).phases(), ["a", "b"]);
+    scratch.write("fails.toml", "inputs.careful = true\nstep = [{ phase = 'a' }, { phase = 'b', ok = false }]");
+    assert_eq!(walk(&["--scenario", "fails.toml"]).exits(1).finish()["phase"], "b");
+    scratch.write("short.toml", "inputs.careful = true\nstep = [{ phase = 'a' }]");
+    walk(&["--scenario", "short.toml"]).exits(2).says("the run goes on to `b`");
+}
