@@ -97,6 +97,13 @@ impl Project {
         Ok(tree)
     }
 
+    /// The files exactly as a step that was cut short left them, against the work branch, wherever it left `HEAD`.
+    pub fn take_up(&self, branches: &Branches, own: &Own) -> Result<Tree> {
+        let mut tree = self.tree_on(git::head_of(&branches.work), own)?;
+        tree.finish_move()?;
+        Ok(tree)
+    }
+
     /// Where the work branch will be: at `HEAD`, unless it is ahead of that.
     fn target(&self, tree: &Tree, work: &str) -> Result<Oid> {
         let head = tree.head.context("the branch that is checked out has no commit; switch to one that has")?;

@@ -98,7 +98,10 @@ impl Project {
 
     /// The work tree, on whichever branch is checked out.
     pub fn tree(&self, own: &Own) -> Result<Tree> {
-        let reference = git::checked_out(&self.git).unwrap_or_else(|| "HEAD".to_owned());
+        self.tree_on(git::checked_out(&self.git).unwrap_or_else(|| "HEAD".to_owned()), own)
+    }
+
+    fn tree_on(&self, reference: String, own: &Own) -> Result<Tree> {
         Tree::open(self.git.path(), &self.root, reference, Settings::read(&self.git, &self.root, own)?.into())
     }
 

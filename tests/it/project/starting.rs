@@ -196,6 +196,15 @@ fn what_a_killed_run_left_is_taken_up() {
 }
 
 #[test]
+fn a_step_that_was_killed_on_another_branch_is_still_audited() {
+    let mut site = Site::new("");
+    site.sh(&format!("git switch -qc side; touch a; echo {SECRET} > b; git add -A; git commit -qm theirs"));
+    site.tree = site.project().take_up(&branches(), &Own::default()).unwrap();
+    assert_eq!(paths(&site.step("")), ["b"]);
+    assert_eq!((site.files(), site.sh("git branch --show-current")), ("a".into(), "release/dev".into()));
+}
+
+#[test]
 fn a_move_between_commits_that_was_cut_short_is_finished() {
     let mut site = Site::new("echo 1 > a; echo 1 > b");
     site.step("echo 2 > a; echo 2 > b");
