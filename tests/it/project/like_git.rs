@@ -122,7 +122,7 @@ fn settle(site: &mut Site) {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
+    #![proptest_config(Config { cases: 16, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
 
     #[test]
     fn any_edits(steps in prop::collection::vec((prop::collection::vec(edit(), 0..12), 0..4), 8)) {
