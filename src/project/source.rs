@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use git2::build::RepoBuilder;
-use git2::{Cred, FetchOptions, Odb, ProxyOptions, RemoteCallbacks};
+use git2::{Cred, FetchOptions, Odb, RemoteCallbacks};
 use tempfile::TempDir;
 use url::Url;
 
@@ -119,9 +119,8 @@ impl Source {
                 .ok_or_else(|| git2::Error::from_str("it does not exist, or needs a GITHUB_TOKEN that can read it"))?;
             Cred::userpass_plaintext("x-access-token", token)
         });
-        let (mut options, mut proxy) = (FetchOptions::new(), ProxyOptions::new());
-        proxy.auto();
-        options.remote_callbacks(callbacks).proxy_options(proxy).depth(is_web.into());
+        let mut options = FetchOptions::new();
+        options.remote_callbacks(callbacks).proxy_options(super::go_online()?).depth(is_web.into());
 
         let bare = TempDir::new()?;
         let git =
