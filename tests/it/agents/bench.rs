@@ -18,6 +18,17 @@ use crate::support::Scratch;
 pub const IMAGE: &str = "pipe-test";
 pub const LONG: Duration = Duration::from_secs(150);
 
+/// Makes the working folder a repository that holds these files.
+pub fn project(scratch: Scratch, files: &[(&str, &str)]) -> Scratch {
+    scratch.git(".", &["init"]);
+    for (name, content) in files {
+        scratch.write(name, content);
+    }
+    scratch.git(".", &["add", "."]);
+    scratch.git(".", &["commit", "--allow-empty", "-m", "Begin"]);
+    scratch
+}
+
 pub struct Bench {
     sandbox: Option<Sandbox>,
     runtime: Runtime,

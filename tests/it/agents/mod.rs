@@ -3,4 +3,7 @@
 mod bench;
 mod fake;
 mod gateway;
+pub mod pty;
 mod real;
+mod runs;
+mod terminal;
