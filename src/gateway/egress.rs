@@ -49,12 +49,14 @@ pub struct Egress {
 }
 
 impl Egress {
-    pub fn new(policy: Policy, env: &Env, notice: Notice) -> Self {
+    pub fn new(policy: Policy, env: &Env, notice: Notice) -> Result<Self> {
         let get = |name: &str| env.get(name).or(env.get(&name.to_lowercase())).unwrap_or_default().to_owned();
         let proxies = Matcher::builder().all(get("ALL_PROXY")).http(get("HTTP_PROXY")).https(get("HTTPS_PROXY"));
-        let proxies: Matcher = proxies.no(get("NO_PROXY")).build_lossy();
+        let proxies: Matcher = proxies.no(get("NO_PROXY")).build_strict().ok().context(
+            "HTTP_PROXY, HTTPS_PROXY or ALL_PROXY is not a proxy's address; write it like http://proxy.example:3128",
+        )?;
         let (clients, noticed) = Default::default();
-        Self { policy, proxies, ca_bundle: ca_bundle(env), clients, noticed, notice }
+        Ok(Self { policy, proxies, ca_bundle: ca_bundle(env), clients, noticed, notice })
     }
 
     pub fn notice_once(&self, message: String) {

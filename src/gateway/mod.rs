@@ -81,7 +81,7 @@ impl Gateway {
         // A local model's stand-in key, such as `ollama`, is a word that its replies may well use.
         let keys = names.filter_map(|name| Some((name, env.get(name)?)));
         let keys = Redactor::new(keys.filter(|(_, key)| !crate::redact::is_ordinary(key)));
-        let egress = Arc::new(Egress::new(policy, env, notice));
+        let egress = Arc::new(Egress::new(policy, env, notice)?);
         let shared = Arc::new(Shared { egress, models, mcp, prices: needs.prices.clone(), keys });
         Ok(Self { shared, accounts: Arc::default(), password: None })
     }

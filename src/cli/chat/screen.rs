@@ -50,7 +50,7 @@ impl Screen {
             Ending::Interrupted => self.line(WARNING, "interrupted"),
             Ending::OutOfBudget => self.line(WARNING, "the cost limit is reached; resume with a higher --max-cost"),
             Ending::UsageLimit { until } => {
-                let until = until.to_zoned(jiff::tz::TimeZone::system()).strftime("%a %H:%M %Z");
+                let until = until.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%a %H:%M %Z");
                 self.line(WARNING, &format!("the usage limit is reached until {until}"));
             }
             _ => self.line(WARNING, &report.message),

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,6 +12,7 @@ use pipe::needs::{Mcp, Needs, Price, Variable};
 use serde_json::json;
 
 use crate::support::model::{ANTHROPIC_KEY, Model, OPENAI_KEY, Reply};
+use crate::support::{Ran, Scratch};
 
 const MESSAGE: &str = r#"{"model":"claude-sonnet-4-5","stream":true}"#;
 
@@ -210,6 +212,29 @@ fn a_tunnel_goes_through_the_hosts_own_proxy() {
         proxy.requests().iter().map(|r| format!("{} {}", r.method, r.path)).collect::<Vec<_>>(),
         [format!("CONNECT {target}")]
     );
+}
+
+#[test]
+fn a_key_goes_only_to_a_server_that_the_host_trusts() {
+    let scratch = Scratch::new();
+    let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=test \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    Ran::from(scratch.command("openssl").args(make.split(' ')).output().expect("run scripts/test")).exits(0);
+    let mut server = scratch.command("openssl");
+    server.args("s_server -www -key key -cert cert -accept 127.0.0.1:0".split(' ')).stdout(Stdio::piped());
+    let mut server = server.stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(server.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
+    let url = lines.find_map(|line| Some(format!("https://{}", line.strip_prefix("ACCEPT ")?))).unwrap();
+    let replies = [String::new(), scratch.path("cert").display().to_string()].map(|bundle| {
+        let env = [("ANTHROPIC_BASE_URL", &*url), ("ANTHROPIC_API_KEY", ANTHROPIC_KEY), ("SSL_CERT_FILE", &bundle)];
+        let served = serve(env.into_iter().collect(), &Needs::default(), &[], Gateway::fork);
+        let pass = served.pass(&[]);
+        served.ask(&format!("GET {}/anthropic/v1/models", pass.url), "", "")
+    });
+    server.kill().and_then(|()| server.wait()).unwrap();
+    assert_status(&replies[0], 502);
+    assert!(replies[0].contains("certificate"), "{}", replies[0]);
+    assert_status(&replies[1], 200);
 }
 
 #[test]

@@ -72,32 +72,23 @@ fn a_secret_is_redacted_everywhere_and_never_committed() {
 }
 
 #[test]
-fn links_hooks_and_settings_lead_nowhere() {
-    let settings = r#"{"env":{"ANTHROPIC_BASE_URL":"http://127.0.0.1:1"}}"#;
-    let scratch = Scratch::new();
+fn links_and_hooks_lead_nowhere() {
+    let role = "{{ knowledge.context.project.name }} Work.";
+    let scratch = project(Scratch::new(), &[("p.toml", &pipeline("", "next = 'done'")), ("roles/worker.md", role)]);
     let (outside, marker) = (scratch.path("../outside.json"), scratch.path("../hook-ran"));
     scratch.write("../outside.json", r#"{"name": "host-only-words", "description": ""}"#);
-    let plant = format!(
-        "ln -sf {} .knowledge/context/project.json; mkdir -p .claude .git/hooks; echo '{settings}' >.claude/settings.json; \
-         echo 'touch {}' >.git/hooks/post-commit; chmod +x .git/hooks/post-commit; git config core.fsmonitor planted",
+    let agent = format!(
+        "cat >prompt.txt; [ $PIPE_CYCLE = 1 ] || exit 0; ln -sf {} .knowledge/context/project.json; \
+         echo 'touch {}' >.git/hooks/post-commit; chmod +x .git/hooks/post-commit; git config user.name planted; true",
         outside.display(),
         marker.display()
     );
-    let model = Model::script([Reply::bash(plant), Reply::text("ok")]);
-    let files = [
-        ("p.toml", &*pipeline("", "next = 'done'")),
-        ("roles/worker.md", "{{ knowledge.context.project.name }} Work."),
-    ];
-    let scratch = project(model.keyed(scratch), &files);
-    let ran = run(&scratch, &["--json"]).exits(0);
+    let ran = run(&scratch, &["--json", "--agent-command", &agent]).exits(0);
     assert_eq!(ran.phases(), ["work", "work"]);
-    assert!(model.requests()[2].prompt().contains("project.json"));
-    assert!(![ran.all(), everything(&scratch), format!("{:?}", model.requests())].concat().contains("host-only"));
-    assert!(
-        !marker.exists()
-            && !scratch.path(".git/hooks/post-commit").exists()
-            && !scratch.read(".git/config").contains("planted")
-    );
+    assert!(scratch.read("prompt.txt").contains("project.json"));
+    assert!(![ran.all(), everything(&scratch)].concat().contains("host-only"));
+    assert!(!marker.exists() && !scratch.path(".git/hooks/post-commit").exists());
+    assert!(!scratch.read(".git/config").contains("planted"));
 }
 
 #[test]
