@@ -1,6 +1,7 @@
 //! Sandboxes, through the library, on this machine and in real Docker.
 
 mod container;
+mod engine;
 mod files;
 mod kubernetes;
 mod mirror;
@@ -37,9 +38,7 @@ impl Site {
     fn new(kind: Kind) -> Self {
         let scratch = Scratch::new();
         scratch.write("README.md", "hello\n");
-        for args in [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "First commit"]] {
-            scratch.git(".", args);
-        }
+        commit(&scratch);
         let notices: Arc<Mutex<Vec<String>>> = Arc::default();
         let heard = notices.clone();
         let notice: Notice = Arc::new(move |line| heard.lock().unwrap().push(line));
@@ -81,6 +80,12 @@ impl Site {
 
     fn containers(&self) -> Vec<String> {
         containers(&format!("label=pipe.sandbox={}", self.spec.name))
+    }
+}
+
+fn commit(scratch: &Scratch) {
+    for args in [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "First commit"]] {
+        scratch.git(".", args);
     }
 }
 

@@ -1,6 +1,7 @@
 //! A real cluster. `scripts/test` starts one and runs these inside its network, with only the rights that pipe ships.
 
 mod pods;
+mod runs;
 
 use std::sync::LazyLock;
 
