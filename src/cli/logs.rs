@@ -9,8 +9,8 @@ use anyhow::{Result, ensure};
 
 use super::Context;
 use super::check::print;
-use crate::event::{Event, Record};
-use crate::journal::{Reader, Run, Store, read_log};
+use crate::event::Event;
+use crate::journal::{Reader, Run, Store, check_log, read_log};
 use crate::report::{Lines, Standing, by_role, money, span};
 use crate::runner;
 use crate::text::plain;
@@ -70,6 +70,8 @@ fn write_log(run: &Run, args: &Args) -> Result<()> {
     let mut out = anstream::AutoStream::new(Box::new(io::BufWriter::new(io::stdout())) as Box<dyn Write>, colour);
     let (mut reader, mut lines) = (Reader::open(&run.journal(), 0)?, Lines::new(&run.program));
     let (mut cycles, mut finished) = (std::collections::BTreeMap::new(), false);
+    // Attempts that have no result, whose files no record will complete.
+    let mut open = Vec::new();
     loop {
         let held = args.follow && run.store.is_held();
         while let Some(record) = reader.record()? {
@@ -83,30 +85,37 @@ fn write_log(run: &Run, args: &Args) -> Result<()> {
             if args.json {
                 writeln!(out, "{}", serde_json::to_string(&record)?)?;
             } else if args.raw {
-                write_raw(run, &record, &mut out)?;
+                let files = match record.event {
+                    Event::AttemptStarted { step, attempt } => {
+                        open.push((step, format!("{attempt}-")));
+                        Vec::new()
+                    }
+                    Event::AttemptFinished { step, .. } => open.extract_if(.., |(other, _)| *other == step).collect(),
+                    Event::CheckFinished { step, name, .. } => vec![(step, check_log(&name))],
+                    _ => Vec::new(),
+                };
+                write_raw(run, &files, &mut out)?;
             } else {
                 lines.format(&record).iter().try_for_each(|line| writeln!(out, "{line}"))?;
             }
         }
-        out.flush()?;
         if finished || !held {
-            return Ok(());
+            write_raw(run, &open, &mut out)?;
+            return Ok(out.flush()?);
         }
+        out.flush()?;
         std::thread::sleep(Duration::from_millis(50));
     }
 }
 
-/// Prints the files that this record completes.
-fn write_raw(run: &Run, record: &Record, out: &mut impl Write) -> Result<()> {
-    let (step, prefix) = match &record.event {
-        Event::AttemptFinished { step, attempt, .. } => (*step, format!("{attempt}-")),
-        Event::CheckFinished { step, name, .. } => (*step, crate::journal::check_log(name)),
-        _ => return Ok(()),
-    };
-    for name in run.step_files(step).into_iter().filter(|name| name.starts_with(&prefix)) {
-        writeln!(out, "==> step {step}: {name} <==")?;
-        for line in io::BufRead::split(io::BufReader::new(read_log(&run.step_dir(step).join(name))?), b'\n') {
-            writeln!(out, "{}", plain(&String::from_utf8_lossy(&line?)))?;
+/// Prints those of each step's files whose names begin so.
+fn write_raw(run: &Run, files: &[(u32, String)], out: &mut impl Write) -> Result<()> {
+    for (step, prefix) in files {
+        for name in run.step_files(*step).into_iter().filter(|name| name.starts_with(prefix)) {
+            writeln!(out, "==> step {step}: {name} <==")?;
+            for line in io::BufRead::split(io::BufReader::new(read_log(&run.step_dir(*step).join(name))?), b'\n') {
+                writeln!(out, "{}", plain(&String::from_utf8_lossy(&line?)))?;
+            }
         }
     }
     Ok(())
