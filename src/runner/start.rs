@@ -182,7 +182,7 @@ async fn carry_on(
     // Entering mends broken knowledge, and a step that awaits inspection must be found as its agent left it.
     let uninspected =
         run.state.main.top().step.as_ref().is_some_and(|step| step.stage == Stage::Reported && step.has_effect());
-    let tree = if unsettled && uninspected { project.tree(&own)? } else { project.enter(&branches, &own, env)? };
+    let tree = if unsettled && uninspected { project.take_up(&branches, &own)? } else { project.enter(&branches, &own, env)? };
     let lock = lock.context("the project is not held")?;
     session::run(Opening { run, project, tree, branches, own, begins: None, lock }, options, observer).await
 }
