@@ -59,6 +59,8 @@ pub struct Deploy {
     pub health: Option<String>,
     /// The app's folder in the project; empty for its root.
     pub dir: String,
+    /// Set only by the engine, to deploy again what it deployed before.
+    pub commit: Option<git2::Oid>,
 }
 
 impl Deploy {
@@ -100,6 +102,7 @@ impl Deploy {
             image: value(with, "image")?,
             health,
             dir: parts.join("/"),
+            commit: None,
         })
     }
 

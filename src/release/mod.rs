@@ -28,7 +28,7 @@ use self::store::Store;
 use crate::env::Env;
 use crate::event::{Ending, Report};
 use crate::gateway::Notice;
-use crate::pipeline::Action;
+use crate::pipeline::{Action, Program};
 use crate::project::{Branches, Own, Project, Promoted, Tree};
 use crate::redact::Redactor;
 use crate::{sandbox, text};
@@ -135,6 +135,26 @@ impl Release {
         Ok(report)
     }
 
+    /// On a resume: if `url` (the run's `outputs.url`) was the embedded preview's, serves the same commit there again.
+    /// Otherwise the next step would test a dead address, and blame the app.
+    pub async fn revive(&self, program: &Program, url: &str, stop: &CancellationToken) {
+        let sandbox::Spec { env, state_dir, notice, .. } = &self.config.sandbox;
+        let port = url.strip_prefix("http://127.0.0.1:").and_then(|port| port.parse().ok());
+        let Some(port) = port.filter(|_| preflight::has_preview(program, env)) else { return };
+        let revive = async {
+            notice(format!("Serving the app at {url} again"));
+            let mut args = args::Deploy::parse(&preview_args(program), env)?;
+            let there = Store::read(state_dir)?.deployed.into_values().filter(|one| one.url.as_deref() == Some(url));
+            args.commit = there.max_by_key(|one| one.at).and_then(|one| one.commit.parse().ok());
+            self.preview.listen(port).await?;
+            deploy::deploy(&self.config, args, &self.preview, &[], &mut std::io::sink()).await
+        };
+        if let Some(Err(error)) = stop.run_until_cancelled(revive).await {
+            self.preview.turn_away();
+            notice(format!("warning: the app is not being served: {error:#}"));
+        }
+    }
+
     /// The embedded preview's loopback port. It stays the same from one deployment to the next.
     pub fn preview_port(&self) -> Option<u16> {
         self.preview.port()
@@ -160,7 +180,7 @@ impl Release {
         let Some(mirror) = self.mirror().filter(|mirror| mirror.take_unsettled()) else { return Ok(None) };
         match mirror.settle(tree).await {
             Err(error) if setback::ending(&error) == Ending::NeedsPerson => return Ok(Some(format!("{error:#}"))),
-            Err(error) => (self.config.sandbox.notice)(format!("{error:#}; trying again after the next step")),
+            Err(error) => (self.config.sandbox.notice)(format!("warning: {error:#}; trying again after the next step")),
             Ok(()) => {}
         }
         Ok(None)

@@ -36,6 +36,13 @@ pub fn images(program: &Program) -> Vec<String> {
     actions(program).filter_map(|(_, phase, _)| args::value(&phase.with, "image").ok().flatten()).collect()
 }
 
+pub fn has_preview(program: &Program, env: &Env) -> bool {
+    let mut deploys = actions(program).filter(|(.., action)| *action == Action::Deploy);
+    deploys.any(|(pipeline, phase, _)| {
+        Deploy::parse(&known(pipeline, &phase.with), env).is_ok_and(|args| args.provider == Provider::Embedded)
+    })
+}
+
 /// The arguments that serve this program's app as the embedded preview.
 pub fn preview_args(program: &Program) -> With {
     let deploy = actions(program).find(|(.., action)| *action == Action::Deploy);

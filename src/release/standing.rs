@@ -8,10 +8,10 @@ use git2::{Oid, Repository};
 use serde::Serialize;
 
 use super::args::Target;
-use super::github::git::{contains, local, remote};
+use super::github::git::remote;
 pub use super::store::Deployed;
 use super::store::Store;
-use crate::project::Branches;
+use crate::project::{Branches, git};
 
 #[derive(Serialize)]
 pub struct Standing {
@@ -35,8 +35,8 @@ pub struct Branch {
 pub fn read(folder: &Path, branches: &Branches) -> Result<Standing> {
     let git = Repository::open(folder).with_context(|| format!("{} is not a project", folder.display()))?;
     // People merge on the host, so its copy counts where it is further on.
-    let tip = |name: &str| match (local(&git, name), remote(&git, name)) {
-        (Some(ours), Some(theirs)) if !contains(&git, theirs, ours).unwrap_or(false) => Some(ours),
+    let tip = |name: &str| match (git::tip(&git, name), remote(&git, name)) {
+        (Some(ours), Some(theirs)) if !git::contains(&git, theirs, ours).unwrap_or(false) => Some(ours),
         (ours, theirs) => theirs.or(ours),
     };
     let branch = |name: &str, next: Option<Oid>| -> Result<Branch> {

@@ -45,6 +45,11 @@ impl Preview {
         Ok(format!("http://127.0.0.1:{}", self.front.get_or_try_init(open).await?.0))
     }
 
+    /// No app is coming, so connections fail instead of waiting.
+    pub fn turn_away(&self) {
+        self.back.send_replace(Some(0));
+    }
+
     pub fn port(&self) -> Option<u16> {
         self.front.get().map(|(port, _)| *port)
     }

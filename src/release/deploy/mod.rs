@@ -21,11 +21,11 @@ use self::embedded::{Embedded, Preview};
 use self::source::Source;
 use super::Config;
 use super::args::{Deploy, Provider, Target};
-use super::github::git::local;
 use super::setback::failed;
 use super::store::{Deployed, Store};
 use crate::env::Env;
 use crate::project::Branches;
+use crate::project::git::tip;
 
 const LONGEST_BUILD: Duration = Duration::from_mins(45);
 
@@ -66,7 +66,8 @@ pub async fn deploy(
         (config.sandbox.notice)(format!("Deploying to staging: {reason}"));
     }
     let target = if held_back.is_some() { Target::Staging } else { args.target };
-    let commit = commit_for(&Repository::open(&config.folder)?, &config.branches, target)?;
+    let commit =
+        args.commit.map_or_else(|| commit_for(&Repository::open(&config.folder)?, &config.branches, target), Ok)?;
     let source = Source::read(&config.folder, commit, &args.dir)?;
     let mut job = Job { config, args, target, source, variables, log };
     job.say(format!("Deploying {commit:.7} to {} ({provider})", target.name()));
@@ -86,8 +87,8 @@ async fn ship(mut host: impl Host, job: &mut Job<'_>) -> Result<(String, Option<
 }
 
 fn commit_for(git: &Repository, branches: &Branches, target: Target) -> Result<Oid> {
-    let staged = local(git, &branches.staging).filter(|_| target != Target::Preview);
-    let chosen = staged.or(local(git, &branches.work));
+    let staged = tip(git, &branches.staging).filter(|_| target != Target::Preview);
+    let chosen = staged.or(tip(git, &branches.work));
     chosen.or_else(|| git.head().ok()?.target()).context("the project has no commit to deploy")
 }
 

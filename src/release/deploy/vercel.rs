@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 
 use super::{Host, Job, Patience, health, project_name, sha1};
 use crate::env::Env;
+use crate::event::Ending;
 use crate::release::args::Target;
 use crate::release::http::{Api, Reply, Service, field, items};
-use crate::release::setback::{failed, needs_person};
+use crate::release::setback::{self, failed, needs_person};
 use crate::release::store::Store;
 
 static VERCEL: Service =
@@ -132,7 +133,10 @@ impl Vercel {
     /// The deployment with this mark that has not failed, as a crash may have left it.
     async fn find(&self, mark: &str) -> Result<Option<String>> {
         let recent = self.recent("QUEUED,INITIALIZING,BUILDING,READY").await?;
-        items(&recent).find(|found| found["meta"]["pipe"] == mark).map(|found| field(found, "/uid")).transpose()
+        // A production deployment that a later one replaced cannot be promoted again.
+        let latest = items(&recent).find(|found| found["target"] == "production");
+        let mut usable = items(&recent).filter(|found| found["target"] != "production" || Some(*found) == latest);
+        usable.find(|found| found["meta"]["pipe"] == mark).map(|found| field(found, "/uid")).transpose()
     }
 
     async fn create(&self, mark: &str, body: &mut Value) -> Result<Reply> {
@@ -162,7 +166,10 @@ impl Vercel {
             }
         };
         let built = self.wait(&id, true).await;
-        built.map(drop).map_err(|error| error.context("the empty first deployment did not succeed"))
+        built.map(drop).map_err(|error| match setback::ending(&error) {
+            Ending::Failed => needs_person(format!("the empty first deployment did not succeed: {error}")),
+            _ => error,
+        })
     }
 
     async fn upload(&self, job: &mut Job<'_>, mark: &str) -> Result<String> {
@@ -266,7 +273,7 @@ impl Vercel {
 
     async fn promote(&self, id: &str) -> Result<String> {
         let mut deployment = self.deployment.clone();
-        if deployment["readySubstate"] == "STAGED" {
+        if deployment["readySubstate"] != "PROMOTED" {
             let reply = self
                 .account
                 .json(Method::POST, &["v10", "projects", &self.project_id, "promote", id], &[], &json!({}))

@@ -6,28 +6,21 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use git2::build::CheckoutBuilder;
 use git2::{
-    AutotagOption, Cred, ErrorCode, FetchOptions, FetchPrune, Oid, ProxyOptions, PushOptions, RemoteCallbacks,
-    RemoteRedirect, Repository,
+    AutotagOption, Cred, ErrorCode, FetchOptions, FetchPrune, Oid, PushOptions, RemoteCallbacks, RemoteRedirect,
+    Repository,
 };
 use url::Url;
 
-use crate::project::{Branches, RUNS_BRANCH};
+use crate::project::git::{head_of, set};
+use crate::project::{Branches, RUNS_BRANCH, go_online};
 use crate::release::setback::needs_person;
 use crate::text;
 
 const ASIDE: &str = ".pipe-clone";
 
-pub fn local(git: &Repository, branch: &str) -> Option<Oid> {
-    git.refname_to_id(&format!("refs/heads/{branch}")).ok()
-}
-
 /// Where the branch stood on the host at the last fetch or push.
 pub fn remote(git: &Repository, branch: &str) -> Option<Oid> {
     git.refname_to_id(&format!("refs/remotes/origin/{branch}")).ok()
-}
-
-pub fn contains(git: &Repository, tip: Oid, commit: Oid) -> Result<bool> {
-    Ok(tip == commit || git.graph_descendant_of(tip, commit)?)
 }
 
 #[derive(Clone)]
@@ -79,7 +72,7 @@ impl Origin {
 
     pub fn fetch(&self, git: &Repository) -> Result<()> {
         let mut options = FetchOptions::new();
-        options.remote_callbacks(self.callbacks()).proxy_options(proxy()).follow_redirects(RemoteRedirect::None);
+        options.remote_callbacks(self.callbacks()).proxy_options(go_online()?).follow_redirects(RemoteRedirect::None);
         options.prune(FetchPrune::On).download_tags(AutotagOption::None).update_fetchhead(false);
         let branches = ["+refs/heads/*:refs/remotes/origin/*"];
         let fetched = git.remote_anonymous(self.url.as_str())?.fetch(&branches, Some(&mut options), None);
@@ -102,7 +95,7 @@ impl Origin {
             true
         });
         let mut options = PushOptions::new();
-        options.remote_callbacks(callbacks).proxy_options(proxy()).follow_redirects(RemoteRedirect::None);
+        options.remote_callbacks(callbacks).proxy_options(go_online()?).follow_redirects(RemoteRedirect::None);
         let refspec = format!("{commit}:refs/heads/{branch}");
         match git.remote_anonymous(self.url.as_str())?.push(&[refspec], Some(&mut options)) {
             Err(error) if error.code() == ErrorCode::NotFastForward => return Ok(Pushed::Behind),
@@ -118,7 +111,7 @@ impl Origin {
             let reason = text::plain(&format!("{reason}. {}", said.take().trim()));
             return Err(needs_person(format!("{} refused the push of {branch}: {reason}", self.url)));
         }
-        git.reference(&format!("refs/remotes/origin/{branch}"), commit, true, "push")?;
+        set(git, &format!("refs/remotes/origin/{branch}"), commit)?;
         Ok(Pushed::Done)
     }
 
@@ -158,10 +151,10 @@ impl Origin {
         };
         for branch in [first, &branches.staging, &branches.production, RUNS_BRANCH] {
             if let Some(commit) = remote(&git, branch) {
-                git.reference(&format!("refs/heads/{branch}"), commit, true, "clone")?;
+                set(&git, &head_of(branch), commit)?;
             }
         }
-        git.set_head(&format!("refs/heads/{first}"))?;
+        git.set_head(&head_of(first))?;
         git.checkout_head(Some(CheckoutBuilder::new().force()))?;
         if !folder.exists() {
             std::fs::rename(aside.path(), &folder)?;
@@ -174,10 +167,4 @@ impl Origin {
         }
         Ok(true)
     }
-}
-
-fn proxy() -> ProxyOptions<'static> {
-    let mut proxy = ProxyOptions::new();
-    proxy.auto();
-    proxy
 }

@@ -5,18 +5,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
-use git2::build::CheckoutBuilder;
-use git2::{Oid, Repository, Signature};
+use git2::Oid;
 use tokio::sync::{Notify, OnceCell};
 
 use super::Hub;
-use super::git::{Pushed, contains, local, remote};
+use super::git::{Pushed, remote};
 use crate::env::Env;
 use crate::event::Ending;
 use crate::gateway::Notice;
-use crate::project::{Branches, Own, Project, RUNS_BRANCH as RUNS, Tree};
+use crate::project::git::{contains, tip};
+use crate::project::{Branches, Joined, Own, Project, RUNS_BRANCH as RUNS, Tree};
 use crate::release::setback::{self, needs_person};
-use crate::text;
 
 const PUSH_RUNS: &str = "PUSH_RUNS";
 
@@ -62,7 +61,7 @@ impl Mirror {
             match pushed {
                 Ok(Pushed::Done) => {}
                 Err(error) if is_down && !was_down => {
-                    (self.notice)(format!("{error:#}; trying again after the next step"))
+                    (self.notice)(format!("warning: {error:#}; trying again after the next step"))
                 }
                 _ if is_down => {}
                 _ => self.unsettled.store(true, Ordering::SeqCst),
@@ -89,11 +88,7 @@ impl Mirror {
                     self.unsettled.store(true, Ordering::SeqCst);
                     anyhow::bail!("what was pushed to {work} cannot be merged while a step is unfinished");
                 }
-                let merged = tree.merge(theirs, &format!("Merge origin/{work}"));
-                let conflicts = merged.map_err(|error| unmerged(work, format!("{error:#}")))?;
-                if !conflicts.is_empty() {
-                    return Err(unmerged(work, format!("both sides changed {}", conflicts.join(", "))));
-                }
+                settled(work, tree.merge(theirs, &format!("Merge origin/{work}")))?;
             }
             if self.push().await? == Pushed::Done {
                 return Ok(());
@@ -113,12 +108,16 @@ impl Mirror {
 
     /// Leaves the work branch alone, so a step may be running.
     pub async fn pull_staging(&self) -> Result<()> {
-        self.with_git(|git, hub, branches, _| hub.origin.fetch(git).and_then(|()| absorb(git, &branches.staging))).await
+        self.with_git(|project, hub, branches, _| {
+            hub.origin.fetch(project.repository()).and_then(|()| absorb(project, &branches.staging))
+        })
+        .await
     }
 
     pub async fn push_staging(&self) -> Result<()> {
-        self.with_git(|git, hub, Branches { staging, .. }, _| {
-            let commit = local(git, staging).with_context(|| format!("there is no branch {staging}"))?;
+        self.with_git(|project, hub, Branches { staging, .. }, _| {
+            let git = project.repository();
+            let commit = tip(git, staging).with_context(|| format!("there is no branch {staging}"))?;
             ensure!(hub.origin.push(git, commit, staging)? == Pushed::Done, "{staging} changed on the host meanwhile");
             Ok(())
         })
@@ -127,22 +126,18 @@ impl Mirror {
 
     /// Returns the host's work branch if it has news. Only the work tree may move ours.
     async fn pull(&self) -> Result<Option<Oid>> {
-        self.with_git(|git, hub, branches, runs| {
+        self.with_git(|project, hub, branches, runs| {
+            let git = project.repository();
             if git.find_remote("origin").is_err() {
                 git.remote("origin", hub.origin.url.as_str())?;
             }
             hub.origin.fetch(git)?;
-            absorb(git, &branches.staging)?;
+            absorb(project, &branches.staging)?;
             if runs {
-                absorb(git, RUNS)?;
+                absorb(project, RUNS)?;
             }
-            match (local(git, &branches.work), remote(git, &branches.work)) {
-                (Some(ours), Some(theirs)) if !contains(git, ours, theirs)? => {
-                    let related = git.merge_base(ours, theirs);
-                    related
-                        .map(|_| Some(theirs))
-                        .map_err(|_| unmerged(&branches.work, "the two share no history".into()))
-                }
+            match (tip(git, &branches.work), remote(git, &branches.work)) {
+                (Some(ours), Some(theirs)) if !contains(git, ours, theirs)? => Ok(Some(theirs)),
                 _ => Ok(None),
             }
         })
@@ -150,17 +145,18 @@ impl Mirror {
     }
 
     pub async fn push(&self) -> Result<Pushed> {
-        self.with_git(|git, hub, branches, runs| {
+        self.with_git(|project, hub, branches, runs| {
+            let git = project.repository();
             let mut all = Pushed::Done;
             // The first branch that a new repository gets becomes its default.
             for branch in [branches.work.as_str(), &branches.staging].into_iter().chain(runs.then_some(RUNS)) {
-                let Some(commit) = local(git, branch) else { continue };
+                let Some(commit) = tip(git, branch) else { continue };
                 if hub.origin.push(git, commit, branch)? == Pushed::Behind {
                     all = Pushed::Behind;
                 }
             }
             let production = &branches.production;
-            if let (Some(commit), None) = (local(git, production), remote(git, production)) {
+            if let (Some(commit), None) = (tip(git, production), remote(git, production)) {
                 hub.origin.create(git, commit, production)?;
             }
             Ok(all)
@@ -170,7 +166,7 @@ impl Mirror {
 
     async fn with_git<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Repository, &Hub, &Branches, bool) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Project, &Hub, &Branches, bool) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let locate = async || -> Result<(Hub, bool)> {
             let hub = Hub::locate(&self.folder, &self.env).await?;
@@ -191,14 +187,10 @@ impl Mirror {
         let (folder, branches, turn) = (self.folder.clone(), self.branches.clone(), self.turn.clone());
         tokio::task::spawn_blocking(move || {
             let _turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
-            work(&Repository::open(folder)?, &hub, &branches, runs)
+            work(&Project::open(&folder)?, &hub, &branches, runs)
         })
         .await?
     }
-}
-
-pub fn signature(git: &Repository) -> Result<Signature<'static>> {
-    Ok(git.signature().or_else(|_| Signature::now("pipe", "pipe@localhost"))?)
 }
 
 pub fn unmerged(branch: &str, why: String) -> anyhow::Error {
@@ -207,44 +199,19 @@ pub fn unmerged(branch: &str, why: String) -> anyhow::Error {
     ))
 }
 
+fn settled(branch: &str, conflicts: Result<Vec<String>>) -> Result<()> {
+    match conflicts.map_err(|error| unmerged(branch, format!("{error:#}")))? {
+        files if files.is_empty() => Ok(()),
+        files => Err(unmerged(branch, format!("both sides changed {}", files.join(", ")))),
+    }
+}
+
 /// Merges the host's `branch`, as last fetched, into ours. A conflict changes nothing.
-pub fn absorb(git: &Repository, branch: &str) -> Result<()> {
-    let Some(theirs) = remote(git, branch) else { return Ok(()) };
-    let name = format!("refs/heads/{branch}");
-    let Some(ours) = local(git, branch) else {
-        return Ok(git.reference(&name, theirs, false, "fetch").map(drop)?);
-    };
-    if contains(git, ours, theirs)? {
-        return Ok(());
-    }
-    let stuck = |why| unmerged(branch, why);
-    let merged = if contains(git, theirs, ours)? {
-        git.find_commit(theirs)?
-    } else {
-        if branch != RUNS && git.merge_base(ours, theirs).is_err() {
-            return Err(stuck("the two share no history".into()));
-        }
-        let parents = [&git.find_commit(ours)?, &git.find_commit(theirs)?];
-        let mut index = git.merge_commits(parents[0], parents[1], None)?;
-        let sides = index.conflicts()?.flatten().filter_map(|conflict| conflict.our.or(conflict.their));
-        let files: Vec<_> = sides.map(|side| text::plain(&String::from_utf8_lossy(&side.path))).collect();
-        if index.has_conflicts() {
-            return Err(stuck(format!("both sides changed {}", files.join(", "))));
-        }
-        let (tree, signature) = (git.find_tree(index.write_tree_to(git)?)?, signature(git)?);
-        git.find_commit(git.commit(
-            None,
-            &signature,
-            &signature,
-            &format!("Merge origin/{branch}"),
-            &tree,
-            &parents,
-        )?)?
-    };
-    if git.head().is_ok_and(|head| head.name_bytes() == name.as_bytes()) {
-        let checked_out = git.checkout_tree(merged.as_object(), Some(CheckoutBuilder::new().safe()));
-        checked_out.map_err(|error| stuck(format!("uncommitted files are in the way ({})", error.message())))?;
-    }
-    git.reference_matching(&name, merged.id(), true, ours, "merge")?;
-    Ok(())
+pub fn absorb(project: &Project, branch: &str) -> Result<()> {
+    let Some(theirs) = remote(project.repository(), branch) else { return Ok(()) };
+    let conflicts = project.merge_into(branch, theirs, &format!("Merge origin/{branch}")).map(|joined| match joined {
+        Joined::At(_) => Vec::new(),
+        Joined::Conflicts(files) => files,
+    });
+    settled(branch, conflicts)
 }

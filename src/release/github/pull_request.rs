@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use git2::{Oid, Repository};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::git::{Origin, Pushed, contains, local, remote};
-use super::mirror::{absorb, signature, unmerged};
+use super::git::{Origin, Pushed, remote};
+use super::mirror::{absorb, unmerged};
 use super::{Hub, changelog};
-use crate::project::Branches;
+use crate::project::git::{commit, contains, tip};
+use crate::project::{Branches, Project};
 use crate::redact::Redactor;
 use crate::release::args::PullRequest;
 use crate::release::http::field;
@@ -46,18 +47,19 @@ pub async fn open(
     let default = field(&hub.describe().await?, "/default_branch")?;
     let (origin, folder, branches, base) = (hub.origin.clone(), folder.to_owned(), branches.clone(), args.base);
     let Proposal { head, base, completed } = tokio::task::spawn_blocking(move || {
-        let git = Repository::open(folder)?;
-        origin.fetch(&git)?;
-        let base = base.unwrap_or(remote(&git, &branches.production).map_or(default, |_| branches.production.clone()));
+        let project = Project::open(&folder)?;
+        let git = project.repository();
+        origin.fetch(git)?;
+        let base = base.unwrap_or(remote(git, &branches.production).map_or(default, |_| branches.production.clone()));
         let head = match head {
             Some(head) => head,
-            None if base == branches.production && is_staged(&git, &branches)? => branches.staging.clone(),
+            None if base == branches.production && is_staged(git, &branches)? => branches.staging.clone(),
             None => branches.work,
         };
         if head == branches.staging {
-            absorb(&git, &head)?;
+            absorb(&project, &head)?;
         }
-        propose(&git, &origin, head, base, args.knowledge)
+        propose(git, &origin, head, base, args.knowledge)
     })
     .await??;
 
@@ -102,19 +104,19 @@ async fn find(hub: &Hub, head: &str, base: &str) -> Result<Option<String>> {
 fn propose(git: &Repository, origin: &Origin, mut head: String, base: String, knowledge: bool) -> Result<Proposal> {
     let onto =
         remote(git, &base).ok_or_else(|| needs_person(format!("{} has no branch {base} to merge into", origin.url)))?;
-    let mut tip = local(git, &head).ok_or_else(|| failed(format!("there is no branch {head} to propose")))?;
-    let fork = git.merge_base(tip, onto).map_err(|_| needs_person(format!("{head} and {base} share no history")))?;
-    let completed = changelog::completed(git, &git.find_commit(tip)?.tree()?, &git.find_commit(onto)?.tree()?);
-    let tree = if knowledge { git.find_commit(tip)?.tree_id() } else { code_of(git, tip, fork)? };
+    let mut ours = tip(git, &head).ok_or_else(|| failed(format!("there is no branch {head} to propose")))?;
+    let fork = git.merge_base(ours, onto).map_err(|_| needs_person(format!("{head} and {base} share no history")))?;
+    let completed = changelog::completed(git, &git.find_commit(ours)?.tree()?, &git.find_commit(onto)?.tree()?);
+    let tree = if knowledge { git.find_commit(ours)?.tree_id() } else { code_of(git, ours, fork)? };
     if tree == git.find_commit(fork)?.tree_id() {
         return Err(failed(format!("{head} has no changes that {base} lacks, so there is nothing to propose")));
     }
     if !knowledge {
         head = format!("{head}-code");
-        tip = snapshot(git, tree, fork, remote(git, &head), &completed)?;
+        ours = snapshot(git, tree, fork, remote(git, &head), &completed)?;
     }
-    let is_there = remote(git, &head).map_or(Ok(false), |theirs| contains(git, theirs, tip))?;
-    if !is_there && origin.push(git, tip, &head)? == Pushed::Behind {
+    let is_there = remote(git, &head).map_or(Ok(false), |theirs| contains(git, theirs, ours))?;
+    if !is_there && origin.push(git, ours, &head)? == Pushed::Behind {
         return Err(unmerged(&head, "the host has commits that this folder lacks".into()));
     }
     Ok(Proposal { head, base, completed })
@@ -131,7 +133,7 @@ fn code_of(git: &Repository, commit: Oid, other: Oid) -> Result<Oid> {
 }
 
 fn is_staged(git: &Repository, branches: &Branches) -> Result<bool> {
-    let (Some(work), Some(staging)) = (local(git, &branches.work), local(git, &branches.staging)) else {
+    let (Some(work), Some(staging)) = (tip(git, &branches.work), tip(git, &branches.staging)) else {
         return Ok(false);
     };
     let promoted = git.merge_base(work, staging)?;
@@ -140,7 +142,6 @@ fn is_staged(git: &Repository, branches: &Branches) -> Result<bool> {
 
 /// A commit of `tree` whose history never held our knowledge. It follows `previous`, so it needs no forced push.
 fn snapshot(git: &Repository, tree: Oid, fork: Oid, previous: Option<Oid>, completed: &[String]) -> Result<Oid> {
-    let signature = signature(git)?;
     let mut parents = Vec::new();
     if let Some(previous) = previous.filter(|previous| !contains(git, fork, *previous).unwrap_or(false)) {
         let commit = git.find_commit(previous)?;
@@ -153,12 +154,11 @@ fn snapshot(git: &Repository, tree: Oid, fork: Oid, previous: Option<Oid>, compl
                  bring it into the work branch with `git cherry-pick`, and delete that branch on the host"
             )));
         }
-        parents.push(commit);
+        parents.push(previous);
     }
-    if !parents.first().map_or(Ok(false), |previous| contains(git, previous.id(), fork))? {
-        parents.push(git.find_commit(fork)?);
+    if !parents.first().map_or(Ok(false), |previous| contains(git, *previous, fork))? {
+        parents.push(fork);
     }
     let subject = if let [only] = completed { only.as_str() } else { "Apply the work branch's changes" };
-    let (message, parents) = (format!("{subject}\n\n{TRAILER}"), parents.iter().collect::<Vec<_>>());
-    git.commit(None, &signature, &signature, &message, &git.find_tree(tree)?, &parents).context("cannot commit")
+    commit(git, tree, &parents, &format!("{subject}\n\n{TRAILER}"))
 }
