@@ -139,13 +139,16 @@ impl Room {
         let mut show = |shown| screen.show(shown);
         let report: Report =
             chat.conversation.turn(sandbox, request, redactor, &mut transcript, &mut show, interrupt).await;
+        // The agent's own record holds only whole messages.
+        let cut_off: Option<String> =
+            screen.unfinished().map(|said| format!("(Your last reply was cut off after: {said})\n"));
         let record = async { sandbox.pull().await.and(chat.conversation.record(sandbox).await) }.await;
         let record: Option<Vec<u8>> = record.unwrap_or_else(|error| {
             screen.warn(&format!("this turn will be missing when the chat is resumed: {error:#}"));
             None
         });
         if record.is_some() {
-            chat.preface.clear();
+            chat.preface = cut_off.unwrap_or_default();
         }
         transcript.finish()?.finish()?;
         files.retain(|file| store.mirror().join(file).exists());

@@ -16,11 +16,13 @@ pub struct Screen {
     redactor: Redactor,
     /// The message that is coming piece by piece.
     message: Option<Stream>,
+    /// The end of it.
+    said: String,
 }
 
 impl Screen {
     pub fn new(redactor: &Redactor) -> Self {
-        Self { redactor: redactor.clone(), message: None }
+        Self { redactor: redactor.clone(), message: None, said: String::new() }
     }
 
     pub fn show(&mut self, shown: Shown) {
@@ -28,6 +30,7 @@ impl Screen {
             Shown::Piece(piece) => {
                 let message: &mut Stream = self.message.get_or_insert_with(|| self.redactor.stream());
                 print(&message.push(text::plain(&piece).as_bytes()));
+                self.said = text::tail(&(self.said.clone() + &piece), 4000).to_owned();
             }
             Shown::Text(whole) => {
                 if self.message.is_none() {
@@ -42,6 +45,11 @@ impl Screen {
             },
             Shown::Spent(_) => {}
         }
+    }
+
+    /// The end of a message that never came whole.
+    pub fn unfinished(&self) -> Option<&str> {
+        self.message.as_ref().map(|_| self.said.as_str())
     }
 
     pub fn end_turn(&mut self, report: &Report, total_usd: f64) {
@@ -74,6 +82,7 @@ impl Screen {
 
     fn end_message(&mut self) {
         if let Some(mut message) = self.message.take() {
+            self.said.clear();
             print(&[message.finish(), b"\n".into()].concat());
         }
     }

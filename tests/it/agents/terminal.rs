@@ -66,7 +66,7 @@ fn a_chat_streams_is_interrupted_commits_and_resumes_in_a_new_container() {
         .send("/exit\r")
         .exits(0);
     let prompt = model.requests().pop().unwrap().prompt();
-    for said in ["make a file\n", "tell a story\nin two lines", "make a file again", "and now?"] {
+    for said in ["make a file\n", "tell a story\nin two lines", "Once upon", "make a file again", "and now?"] {
         assert!(prompt.contains(said), "{said:?} is not in {prompt}");
     }
 }
