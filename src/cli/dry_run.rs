@@ -1,6 +1,5 @@
 //! `pipe run --dry-run`: draws the pipeline and walks it, with no agent, sandbox or file.
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use anstream::{eprintln, print, println};
@@ -9,15 +8,15 @@ use anyhow::{Context, Result, bail};
 use crate::event::Event;
 use crate::pipeline::Program;
 use crate::report::Lines;
-use crate::scenario::{self, Scenario};
-use crate::{check, diagram, text};
+use crate::runner::Recording;
+use crate::{check, diagram, scenario, text};
 
 const NOTHING_RAN: &str = "This was a dry run: no agent, command or action ran, and no file was written.";
 
 /// A scenario's strategy, inputs and `set` must already be in `program`. Exits as the run would.
-pub fn run(program: &Program, scenario: Option<&Path>, jobs: usize, json: bool) -> Result<ExitCode> {
-    let (name, scenario) = match scenario {
-        Some(path) => (path.display().to_string(), Scenario::read(path)?),
+pub fn run(program: &Program, recording: Option<Recording>, jobs: usize, json: bool) -> Result<ExitCode> {
+    let (name, scenario) = match recording {
+        Some(recording) => (recording.name(), recording.scenario),
         None => {
             let none = "no run can succeed with these inputs and limits; give --scenario FILE to walk another way";
             ("the shortest way to success".to_owned(), check::shortest_success(program).context(none)?)

@@ -52,9 +52,6 @@ pub struct ExportArgs {
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let run = Store::find(&context.project())?.run(args.run.as_deref())?;
-    if let Some(cycle) = args.cycle {
-        ensure!(args.follow || cycle <= run.state.steps, "run {} has had no cycle {cycle}", run.id);
-    }
     match write_log(&run, &args) {
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
@@ -69,7 +66,7 @@ fn write_log(run: &Run, args: &Args) -> Result<()> {
     let colour = anstream::AutoStream::choice(&io::stdout());
     let mut out = anstream::AutoStream::new(Box::new(io::BufWriter::new(io::stdout())) as Box<dyn Write>, colour);
     let (mut reader, mut lines) = (Reader::open(&run.journal(), 0)?, Lines::new(&run.program));
-    let (mut cycles, mut finished) = (std::collections::BTreeMap::new(), false);
+    let (mut cycles, mut most, mut finished) = (std::collections::BTreeMap::new(), 0, false);
     // Attempts that have no result, whose files no record will complete.
     let mut open = Vec::new();
     loop {
@@ -78,6 +75,7 @@ fn write_log(run: &Run, args: &Args) -> Result<()> {
             finished = matches!(record.event, Event::RunFinished { .. });
             if let Event::StepStarted { cycle, .. } = record.event {
                 cycles.insert(record.task.clone(), cycle);
+                most = most.max(cycle);
             }
             if args.cycle.is_some_and(|wanted| cycles.get(&record.task) != Some(&wanted)) {
                 continue;
@@ -101,6 +99,7 @@ fn write_log(run: &Run, args: &Args) -> Result<()> {
         }
         if finished || !held {
             write_raw(run, &open, &mut out)?;
+            ensure!(args.cycle.is_none_or(|wanted| wanted <= most), "run {} has had {most} cycles", run.id);
             return Ok(out.flush()?);
         }
         out.flush()?;
@@ -145,12 +144,15 @@ pub fn runs(args: RunsArgs, context: &Context) -> Result<ExitCode> {
         let mut text =
             format!("{id}  {}  {}: {outcome} at `{}`\n", began.unwrap_or_default(), standing.pipeline, standing.phase);
         let shares = roles.iter().map(|(role, share)| (role.as_str(), share.steps, share.seconds, share.cost_usd));
-        for (role, cycles, seconds, cost) in
-            shares.chain([("whole run", standing.cycles, standing.seconds, standing.cost_usd)])
-        {
+        for (role, steps, seconds, cost) in shares.chain([(
+            "whole run",
+            roles.values().map(|share| share.steps).sum(),
+            standing.seconds,
+            standing.cost_usd,
+        )]) {
             text += &format!(
-                "  {role:<20}{cycles:>5} {:<7}{:>9}{:>10}\n",
-                if cycles == 1 { "cycle" } else { "cycles" },
+                "  {role:<20}{steps:>5} {:<7}{:>9}{:>10}\n",
+                if steps == 1 { "step" } else { "steps" },
                 time(seconds),
                 money(cost)
             );

@@ -22,7 +22,7 @@ mod steer;
 mod test;
 mod ui;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -98,6 +98,25 @@ pub fn main() -> ExitCode {
     // Libraries' own logs may quote requests, and so keys.
     let own = Targets::new().with_target("pipe", level);
     tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr)).with(own).init();
+    let opens_git = !matches!(
+        cli.command,
+        Command::Check(_)
+            | Command::Graph(_)
+            | Command::Test(_)
+            | Command::New(_)
+            | Command::List(_)
+            | Command::Completions(_)
+            | Command::Status(_)
+            | Command::Logs(_)
+            | Command::Runs(_)
+            | Command::Stop(_)
+            | Command::Say(_)
+    );
+    // Whether `.env` may be read is a question for git too.
+    if opens_git || (Path::new(".env").exists() && Path::new(".git").exists()) {
+        // SAFETY: no other thread has started yet.
+        unsafe { crate::project::start_git_quickly() };
+    }
     let context = Context::new(cli.project);
     let result = match cli.command {
         Command::Run(args) => run::run(args, &context),

@@ -49,12 +49,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
     let (program, pinned) = checked(&pipeline, &overrides, &env)?;
     if dry_run {
-        return super::dry_run::run(
-            &program,
-            flags.scenario.as_deref(),
-            flags.jobs.map_or(1, usize::from),
-            flags.json(&env),
-        );
+        return super::dry_run::run(&program, recording, flags.jobs.map_or(1, usize::from), flags.json(&env));
     }
     let folder = context.project_for(program.strategy.as_ref().is_some_and(|strategy| strategy.starter.is_some()));
     let start =

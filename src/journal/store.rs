@@ -16,7 +16,14 @@ pub struct Store {
 }
 
 /// The project is held for as long as this lives. The kernel lets go if the engine dies.
-pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
+pub struct Lock(File);
+
+impl Lock {
+    /// Has others wait for the project rather than be refused, while the last records are pushed.
+    pub fn announce_release(&self) {
+        let _ = self.0.set_len(1);
+    }
+}
 
 /// What another `pipe` command asks of the engine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,16 +68,24 @@ impl Store {
 
     pub fn lock(&self) -> Result<Lock> {
         self.make(&self.mirror())?;
-        let file = File::create(self.dir.join("lock"))?;
-        // `is_held` takes the lock for an instant, which must not look like another run.
-        for _ in 0..20 {
+        let file = File::options().write(true).create(true).truncate(false).open(self.dir.join("lock"))?;
+        for tries in 0.. {
             match file.try_lock() {
-                Ok(()) => return Ok(Lock(file)),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+                Ok(()) => break,
                 Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the project"),
+                // `is_held` takes the lock for an instant, which must not look like another run.
+                Err(TryLockError::WouldBlock) if tries < if file.metadata()?.len() > 0 { 6000 } else { 20 } => {
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+                Err(_) => {
+                    bail!("another run holds this project; watch it with `pipe status`, or end it with `pipe stop`")
+                }
             }
         }
-        bail!("another run holds this project; watch it with `pipe status`, or end it with `pipe stop`")
+        file.set_len(0)?;
+        // These were meant for an engine that has gone.
+        self.receive(|message| Ok(matches!(message, Message::Stop | Message::StopAfterStep)))?;
+        Ok(Lock(file))
     }
 
     pub fn is_held(&self) -> bool {

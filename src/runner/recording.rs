@@ -41,6 +41,12 @@ impl Recording {
         })
     }
 
+    /// As short as tells the user which it is.
+    pub fn name(&self) -> String {
+        let here = std::env::current_dir().unwrap_or_default();
+        self.path.strip_prefix(here).unwrap_or(&self.path).display().to_string()
+    }
+
     fn patch(&self, name: &Path) -> Result<Vec<u8>> {
         let bytes = if self.path.is_absolute() {
             std::fs::read(self.path.with_file_name(name)).ok()

@@ -33,7 +33,7 @@ pub fn rewind(folder: &Path, cycle: u32, env: &Env, observer: Observer) -> Resul
 
     let (id, ledger) = (run.id.clone(), Ledger::new(run, redactor.clone(), observer));
     ledger.record(None, Event::Rewound { cycle, to, commit })?;
-    let reason = format!("`pipe resume` goes on from here; what came later is in commit {before:.7}");
+    let reason = format!("what came later is in commit {before:.7}");
     ledger.record(None, ledger.read(|run| machine::finish(&run.program, &run.state, Outcome::Stopped, reason)))?;
     store.set_unsettled(false)?;
     let archive = project.archive()?;

@@ -124,6 +124,7 @@ pub async fn run(opening: Opening, mut options: Options, mut observer: Observer)
     let halt = runner.drive_main(&mut desk).await;
     inbox.abort();
     let _ = inbox.await;
+    lock.announce_release();
     let outcome = runner.end(&mut desk, halt, archiver).await;
     drop(lock);
     runner.serve(outcome).await;
@@ -164,10 +165,7 @@ impl Runner {
                 run: self.id.clone(),
                 pipeline: self.program[ROOT].name.clone(),
                 phase: self.program[ROOT].name_of(at).to_owned(),
-                scenario: self
-                    .recording
-                    .as_ref()
-                    .map(|recording| recording.path.file_name().unwrap_or_default().display().to_string()),
+                scenario: self.recording.as_ref().map(Recording::name),
                 single,
                 jobs,
                 commit,
@@ -176,6 +174,10 @@ impl Runner {
             None => Event::RunResumed { jobs, commit, view },
         };
         self.ledger.record(None, event)?;
+        // An embedded deployment ended with the last session, and the steps that follow it expect it to answer.
+        if let Some(url) = self.ledger.lane(None, |lane| lane.outputs.get("url").cloned()) {
+            self.release.revive(&self.program, &url, &self.stop).await;
+        }
         for name in self.redactor.too_short() {
             self.ledger.notice(
                 None,

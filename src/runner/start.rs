@@ -117,7 +117,7 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
     let project = existing.map_or_else(|| Project::create(folder, starter, &branches, &own, env), Ok)?;
     let store = Store { dir: project.state_dir().to_owned() };
     let lock = lock.map_or_else(|| store.lock(), Ok)?;
-    store.receive(|message| Ok(!matches!(message, Message::Say(_))))?;
+    store.receive(|message| Ok(matches!(message, Message::Answer(_))))?;
     store.set_unsettled(true)?;
     let mut tree = project.enter(&branches, &own, env)?;
     for (task, lane) in last.iter().flat_map(|last| &last.state.workers).filter(|(_, lane)| !lane.origin.is_empty()) {
@@ -153,6 +153,16 @@ pub async fn resume(
         return Ok(Outcome::Success);
     }
     run.amend(|pinned| pinned.set(set))?;
+    // Limits are new totals, which a proof from the start would misjudge.
+    if set.iter().any(|(key, _)| !key.starts_with("limits.")) {
+        let mut faults = crate::check::prove(&run.program).diagnostics;
+        faults.retain(|fault| fault.is_error() && fault.code != "limit-too-low");
+        ensure!(
+            faults.is_empty(),
+            "the changed pipeline is not sound:\n{}",
+            crate::diagnostic::render(&faults, &run.program.sources, false)
+        );
+    }
     carry_on(run, Some(lock), choices, options, observer).await
 }
 
@@ -177,12 +187,15 @@ async fn carry_on(
     let unsettled = run.store.is_unsettled();
     project.vet(&branches, &own, unsettled)?;
     preflight(&run.program, &run.settings, &run.host, &options).await?;
-    run.store.receive(|message| Ok(matches!(message, Message::Stop | Message::StopAfterStep)))?;
     run.store.set_unsettled(true)?;
     // Entering mends broken knowledge, and a step that awaits inspection must be found as its agent left it.
     let uninspected =
         run.state.main.top().step.as_ref().is_some_and(|step| step.stage == Stage::Reported && step.has_effect());
-    let tree = if unsettled && uninspected { project.take_up(&branches, &own)? } else { project.enter(&branches, &own, env)? };
+    let tree = if unsettled && uninspected {
+        project.take_up(&branches, &own)?
+    } else {
+        project.enter(&branches, &own, env)?
+    };
     let lock = lock.context("the project is not held")?;
     session::run(Opening { run, project, tree, branches, own, begins: None, lock }, options, observer).await
 }
