@@ -10,3 +10,4 @@ mod release;
 mod runs;
 mod sandbox;
 mod support;
+mod web;
