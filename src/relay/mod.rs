@@ -23,11 +23,12 @@ use std::time::Duration;
 use self::link::Stream;
 use self::wire::Request;
 
-/// Takes `__relay serve SCRATCH` or `__relay tidy PLACEHOLDER`.
+/// Takes `__relay attend SCRATCH` or `__relay tidy PLACEHOLDER`. Agents end their servers by `pkill -f serve`,
+/// so that word is in neither.
 pub fn main() -> ! {
     let mut args = std::env::args_os().skip(2);
     let result = match (args.next(), args.next()) {
-        (Some(mode), Some(path)) if mode == "serve" => serve(path.into()),
+        (Some(mode), Some(path)) if mode == "attend" => serve(path.into()),
         (Some(mode), Some(path)) if mode == "tidy" => placeholder::tidy_after_engine(path.as_ref()),
         _ => Err(io::Error::other("only pipe itself starts the relay")),
     };

@@ -20,7 +20,8 @@ pub fn common_folder(spec: &Spec) -> Result<Option<PathBuf>> {
 
 /// A token in a remote's address, or in a header as CI checkouts leave it.
 pub fn holds_credentials(config: &str) -> bool {
-    let config = config.to_lowercase();
+    let names_a_branch = |line: &&str| line.starts_with("[branch") || line.contains("refs/");
+    let config = config.lines().filter(|line| !names_a_branch(line)).collect::<Vec<&str>>().join("\n").to_lowercase();
     let names_a_user = |rest: &str| rest.split(['/', '\n']).next().is_some_and(|host| host.contains('@'));
     ["extraheader", "password", "token"].iter().any(|word| config.contains(word))
         || ["http://", "https://"].iter().any(|scheme| config.split(scheme).skip(1).any(names_a_user))

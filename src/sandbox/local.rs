@@ -27,7 +27,7 @@ pub fn start(spec: &Spec) -> Result<Started> {
         .context("cannot make a temporary folder")?;
     let scratch = folder.path().canonicalize()?.to_string_lossy().into_owned();
     let mut relay = start_relay(|command| {
-        command.args(["serve", &scratch]).current_dir(&spec.root).stdout(Stdio::piped());
+        command.args(["attend", &scratch]).current_dir(&spec.root).stdout(Stdio::piped());
     })
     .context("cannot start the local sandbox")?;
     // The relay removes it, also when the engine is killed.

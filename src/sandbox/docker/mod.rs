@@ -109,7 +109,7 @@ fn body(spec: &Spec, image: &str, (uid, gid): (u32, u32), mounts: &Mounts) -> Re
     Ok(ContainerCreateBody {
         image: Some(image.into()),
         entrypoint: strings(&[RELAY_INSIDE]),
-        cmd: strings(&["__relay", "serve", SCRATCH]),
+        cmd: strings(&["__relay", "attend", SCRATCH]),
         working_dir: Some(PROJECT.into()),
         hostname: Some("sandbox".into()),
         user: Some(format!("{uid}:{gid}")),

@@ -112,9 +112,9 @@ fn sidecar((index, (name, service)): (usize, (&String, &Service))) -> Value {
 /// It is an exec, as the output of a container's own process would go into the node's logs.
 pub fn bootstrap(relay_bytes: usize) -> [String; 3] {
     let script = format!(
-        "set -e; until [ -p {LIFELINE} ]; do sleep 0.1; done; exec 3>{LIFELINE}
+        "set -e; trap '' TERM; until [ -p {LIFELINE} ]; do sleep 0.1; done; exec 3>{LIFELINE}
         mkdir -p {PROJECT} {CACHE}; cd {PROJECT}; head -c {relay_bytes} >/pipe/relay; chmod +x /pipe/relay
-        echo; /pipe/relay __relay serve {SCRATCH} 3>&-; exit"
+        echo; /pipe/relay __relay attend {SCRATCH} 3>&-; exit"
     );
     ["sh".into(), "-c".into(), script]
 }

@@ -120,7 +120,7 @@ fn doctor_names_what_is_missing_and_its_fix() {
 fn the_binary_is_a_relay_too() {
     use std::io::{Read, Write};
     let scratch = Scratch::new();
-    let mut command = scratch.pipe_command(&["__relay", "serve", "relay"]);
+    let mut command = scratch.pipe_command(&["__relay", "attend", "relay"]);
     command.stdin(Stdio::piped());
     let mut relay = start(command);
     let request = Request::Spawn { argv: vec![b"sh", b"-c", b"exit 3"], env: Vec::new() };
