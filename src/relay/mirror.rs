@@ -89,7 +89,7 @@ impl Mirror {
 
     fn list(&self, folder: &Path) -> io::Result<Vec<(PathBuf, Stamp)>> {
         let entries = match fs::read_dir(self.root.join(folder)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if has_vanished(&error) => return Ok(Vec::new()),
             entries => entries.map_err(|error| about(folder, error))?,
         };
         let read = |entry: fs::DirEntry| Some((folder.join(entry.file_name()), stamp(&entry.metadata().ok()?)?));
@@ -122,7 +122,7 @@ impl Mirror {
             write_field(to, target.as_os_str().as_bytes())?;
         } else {
             let mut file = match super::open_regular(&full) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(inside),
+                Err(error) if has_vanished(&error) => return Ok(inside),
                 file => file.map_err(|error| about(path, error))?,
             };
             write_entry(to, if metadata.mode() & 0o100 == 0 { Entry::File } else { Entry::Program }, path)?;
@@ -182,6 +182,11 @@ impl Mirror {
 
 fn offer((path, stamp): (PathBuf, Stamp)) -> (Entry, PathBuf) {
     (if stamp == Stamp::Folder { Entry::OfferedFolder } else { Entry::OfferedFile }, path)
+}
+
+/// A process may be at work in the folder. The next look finds what it did.
+fn has_vanished(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
 fn about(path: &Path, error: io::Error) -> io::Error {

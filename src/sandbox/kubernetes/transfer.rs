@@ -54,10 +54,11 @@ impl Transfer {
         push(channel, &mut self.project, PROJECT, |path, is_folder| self.rules.travels(path, is_folder))?;
         push(channel, &mut self.runs, RUNS, |_, _| true)?;
         let Some(history) = &mut self.history else { return Ok(None) };
+        // Read first, so that its objects are among those sent even if another worker lands meanwhile.
+        let head = self.rules.head();
         // The index stays behind: it is as large as the project's list of files, and changes with every commit.
         let parts = ["objects", "refs", "packed-refs", "shallow", "info"];
         push(channel, history, &format!("{PROJECT}/.git"), |path, _| parts.iter().any(|part| path.starts_with(part)))?;
-        let head = self.rules.head();
         Ok((std::mem::replace(&mut self.head, head.clone()) != head).then_some(head).flatten())
     }
 
