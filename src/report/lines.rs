@@ -23,6 +23,8 @@ pub struct Lines {
     /// With a zone, each step shows the time of day.
     zone: Option<TimeZone>,
     started: BTreeMap<u32, (Timestamp, StepKind)>,
+    /// The last text that was shown as an activity, which a short final message would only repeat.
+    said: String,
 }
 
 impl Lines {
@@ -31,7 +33,7 @@ impl Lines {
     }
 
     pub fn timeless(program: &Program) -> Self {
-        Self { most_cycles: program.limits.cycles, zone: None, started: BTreeMap::new() }
+        Self { most_cycles: program.limits.cycles, zone: None, started: BTreeMap::new(), said: String::new() }
     }
 
     pub fn format(&mut self, record: &Record) -> Vec<String> {
@@ -67,7 +69,11 @@ impl Lines {
                 heading(BOLD, self.title(*cycle, phase, *kind, what))
             }
             Event::AttemptStarted { attempt: attempt @ 2.., .. } => detail(WARN, format!("attempt {attempt}")),
-            Event::Activity { activity, .. } => detail(DIM, activity_text(activity)),
+            Event::Activity { activity, .. } => {
+ self.said = activity_text(activity);
+ detail(DIM, self.said.clone())
+}
+Event::AttemptFinished { report, .. } if report.ending == Ending::Done && report.message.trim() == std::mem::take(&mut self.said) => (None, Vec::new()),
             Event::AttemptFinished { report, .. } => (None, attempt(report)),
             Event::Waiting { until, usage_limit, .. } => {
                 let wait = span(until.duration_since(record.at).try_into().unwrap_or_default());

@@ -19,9 +19,6 @@ use crate::pipeline::{Limits, Program, RoleId, Work};
 use crate::prompt::{self, Surroundings};
 use crate::sandbox::{self, Ran, Shell};
 
-/// The activities of one attempt that reach the journal. Its transcript has the rest.
-const MOST_ACTIVITIES: usize = 2000;
-
 impl Runner {
     pub(super) async fn attempt(&self, desk: &mut Desk, not_before: Option<Timestamp>) -> Result<(), Halt> {
         if let Some(until) = not_before
@@ -128,15 +125,11 @@ impl Runner {
             timeout: limits.step_timeout,
             idle_timeout: limits.idle_timeout,
         };
-        let (task, mut activities) = (desk.task(), 0);
+        let task = desk.task();
         let mut progress = |progress: Progress| {
             let event = match progress {
                 Progress::Spent(cost_usd) => Event::Spent { step, cost_usd },
-                Progress::Activity(_) if activities >= MOST_ACTIVITIES => return,
-                Progress::Activity(activity) => {
-                    activities += 1;
-                    Event::Activity { step, activity }
-                }
+                Progress::Activity(activity) => Event::Activity { step, activity },
             };
             self.ledger.record(task, event).unwrap_or_else(|error| tracing::warn!("{error:#}"));
             // Each worker was handed all that was left, so together they could spend it many times over.
