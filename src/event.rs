@@ -43,7 +43,7 @@ pub enum Event {
         commit: String,
         view: View,
     },
-    /// What a person pushed has been merged in, between steps.
+    /// What a person pushed or edited has been taken in, between steps.
     Pulled {
         commit: String,
         view: View,

@@ -44,10 +44,11 @@ pub fn run(Args { set: Set { mut set }, mut flags }: Args, context: &Context) ->
 
 pub fn answer(args: AnswerArgs, context: &Context) -> Result<ExitCode> {
     let store = Store::find(&context.project())?;
-    let held = store.is_held();
+    let asked = store.run(None)?;
+    // An engine that has paused may hold the project for a moment more, but reads no answer.
+    let held = store.is_held() && asked.state.finished.is_none();
     // With --detach, the process that does the work also leaves the answer.
     if held || !args.resume.flags.detaches() {
-        let asked = store.run(None)?;
         let Some((_, choices)) = asked.state.question(&asked.program) else {
             bail!("the run has no question waiting; see `pipe status`")
         };

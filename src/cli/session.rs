@@ -66,6 +66,9 @@ pub struct Flags {
     /// Post a Slack-compatible message here when the run ends, pauses or waits long
     #[arg(long, value_name = "URL")]
     notify: Option<String>,
+    /// Let a run that came with a cloned repository have the variables that it names
+    #[arg(long)]
+    trust: bool,
     /// Print one event a line, as JSON
     #[arg(long)]
     json: bool,
@@ -119,6 +122,7 @@ impl Flags {
             allow_production: self.allow_production,
             notify: self.notify,
             scenario: self.scenario,
+            trust: self.trust,
         };
         let options =
             Options { folder, env, jobs: self.jobs.map(usize::from), confirm: self.confirm, serve: self.serve };

@@ -4,14 +4,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use super::store::names;
 use super::{Reader, Run, Store};
 use crate::event::{Event, Record};
-use crate::project::Project;
+use crate::project::Archive;
 use crate::redact::Redactor;
 
 /// The file that holds how many bytes of the journal the branch has.
@@ -22,13 +22,8 @@ pub(super) fn step_dir(run: &str, step: u32) -> PathBuf {
     format!("{run}/steps/{:04}/{step:04}", step / 100 * 100).into()
 }
 
-/// Puts what is new in a run into the mirror, and has `commit` add those paths to the branch.
-pub fn stage(
-    store: &Store,
-    run: &str,
-    redactor: &Redactor,
-    mut commit: impl FnMut(&[PathBuf]) -> Result<()>,
-) -> Result<()> {
+/// Puts what is new in a run into the mirror, and commits it to the branch.
+pub fn archive(store: &Store, run: &str, branch: &Archive, redactor: &Redactor) -> Result<()> {
     let (live, mirror) = (store.live().join(run), store.mirror());
     let mut from = fs::read_to_string(live.join(MARK)).ok().and_then(|mark| mark.parse().ok()).unwrap_or(0);
     let mut reader = Reader::open(&live.join(Run::JOURNAL), from)?;
@@ -61,7 +56,7 @@ pub fn stage(
         for dir in steps.into_iter().map(|step| step_dir(run, step)) {
             paths.extend(names(&mirror.join(&dir)).into_iter().map(|name| dir.join(name)));
         }
-        commit(&paths)?;
+        branch.commit(&paths, &format!("Record run {run}"))?;
         from = reader.offset;
         store.write(&live.join(MARK), from.to_string().as_bytes())?;
     }
@@ -77,24 +72,31 @@ fn redact(value: &mut serde_json::Value, redactor: &Redactor) {
 }
 
 /// Makes live every run on the branch that is further on there than here.
-pub fn restore(store: &Store, folder: &Path) -> Result<()> {
-    Project::open(folder)?.archive()?.unpack()?;
+pub(super) fn restore(store: &Store, archive: &Archive) -> Result<()> {
+    archive.unpack()?;
     for run in names(&store.mirror()) {
-        let (from, to) = (store.mirror().join(&run), store.live().join(&run));
-        let mut journal = Vec::new();
-        for name in names(&from.join("events")) {
-            ensure!(
-                name == format!("{:012}.jsonl", journal.len()),
-                "the branch pipe/runs lacks part of run {run}, before {name}"
-            );
-            journal.extend(fs::read(from.join("events").join(name))?);
-        }
-        if journal.len() as u64 > fs::metadata(to.join(Run::JOURNAL)).map_or(0, |file| file.len()) {
-            store.make(&to)?;
-            store.write(&to.join(Run::SETTINGS), &fs::read(from.join(Run::SETTINGS))?)?;
-            store.write(&to.join(MARK), journal.len().to_string().as_bytes())?;
-            store.write(&to.join(Run::JOURNAL), &journal)?;
-        }
+        restore_run(store, &run)
+            .unwrap_or_else(|error| tracing::warn!("run {run:?} on pipe/runs is left out: {error:#}"));
+    }
+    Ok(())
+}
+
+fn restore_run(store: &Store, run: &str) -> Result<()> {
+    let (from, to) = (store.mirror().join(run), store.live().join(run));
+    let mut journal = Vec::new();
+    for name in names(&from.join("events")) {
+        ensure!(name == format!("{:012}.jsonl", journal.len()), "its events before {name:?} are missing");
+        journal.extend(fs::read(from.join("events").join(name))?);
+    }
+    let here = fs::read(to.join(Run::JOURNAL)).unwrap_or_default();
+    if journal.len() > here.len() {
+        ensure!(journal.starts_with(&here), "it has gone on both here and in another clone");
+        store.make(&to)?;
+        store.write(&to.join(Run::SETTINGS), &fs::read(from.join(Run::SETTINGS))?)?;
+        // The settings are another machine's, so what this one allowed the run no longer holds.
+        crate::knowledge::disk::absent_is_none(fs::remove_file(to.join(Run::HOST)))?;
+        store.write(&to.join(MARK), journal.len().to_string().as_bytes())?;
+        store.write(&to.join(Run::JOURNAL), &journal)?;
     }
     Ok(())
 }

@@ -6,7 +6,8 @@ mod log;
 mod run;
 mod store;
 
-pub use archive::{restore, stage};
+pub use archive::archive;
+use archive::restore;
 pub use file::{Reader, Writer};
 pub use log::{Log, check_log, read_log};
 pub use run::{Host, Run, Settings, load};

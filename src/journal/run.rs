@@ -77,7 +77,7 @@ struct Snapshot<S> {
 impl Run {
     pub(super) const JOURNAL: &str = "journal.jsonl";
     pub(super) const SETTINGS: &str = "settings.json";
-    const HOST: &str = "host.json";
+    pub(super) const HOST: &str = "host.json";
     const SNAPSHOT: &str = "snapshot.json";
 
     /// A run that exists from its first record on.
@@ -133,6 +133,11 @@ impl Run {
         } else {
             self.replay().context("the run so far does not fit the changed pipeline")
         }
+    }
+
+    /// Whether it came from the `pipe/runs` branch, and has had no session on this machine since.
+    pub fn is_foreign(&self) -> bool {
+        !self.path(Self::HOST).exists()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::Run;
+use crate::project::Project;
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -43,7 +44,7 @@ impl Store {
         })?;
         let store = Self { dir };
         if !store.live().exists() {
-            super::restore(&store, folder)?;
+            super::restore(&store, &Project::open(folder)?.archive()?)?;
         }
         Ok(store)
     }
@@ -64,6 +65,16 @@ impl Store {
     /// The redacted mirror of the `pipe/runs` branch.
     pub fn mirror(&self) -> PathBuf {
         self.dir.join("runs")
+    }
+
+    /// Finds and holds the store, and takes in the runs that other clones have pushed since.
+    pub fn hold(folder: &Path) -> Result<(Self, Lock)> {
+        let store = Self::find(folder)?;
+        let (lock, archive) = (store.lock()?, Project::open(folder)?.archive()?);
+        if archive.is_behind() {
+            super::restore(&store, &archive)?;
+        }
+        Ok((store, lock))
     }
 
     pub fn lock(&self) -> Result<Lock> {
@@ -101,7 +112,11 @@ impl Store {
 
     pub fn set_unsettled(&self, unsettled: bool) -> Result<()> {
         let path = self.dir.join("unsettled");
-        if unsettled { self.write(&path, b"") } else { Ok(fs::remove_file(path)?) }
+        if unsettled {
+            self.write(&path, b"")
+        } else {
+            Ok(crate::knowledge::disk::absent_is_none(fs::remove_file(path)).map(drop)?)
+        }
     }
 
     /// The ids of all runs, oldest first.

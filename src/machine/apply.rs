@@ -21,7 +21,8 @@ impl State {
     }
 
     pub fn apply(&mut self, program: &Program, record: &Record) -> Result<(), Misfit> {
-        let in_session = self.seq > 0 && self.finished.is_none();
+        let waits_for_person = self.workers.len() <= 1 && self.question(program).is_some();
+        let in_session = self.seq > 0 && self.finished.is_none() && !waits_for_person;
         // The time before a resume or a rewind may follow a crash, and nothing ran in it.
         if in_session && !matches!(record.event, Event::RunResumed { .. } | Event::Rewound { .. }) {
             self.elapsed += record.at.duration_since(self.now).try_into().unwrap_or(std::time::Duration::ZERO);
@@ -52,6 +53,13 @@ impl State {
                 self.main.head.clone_from(commit);
                 self.main.look(view);
                 self.main.resume(program, failed);
+                // A single role whose step failed has another.
+                if self.single
+                    && failed
+                    && let [Level { frame, step: None, .. }] = &mut self.main.stack[..]
+                {
+                    frame.last = None;
+                }
                 self.workers.values_mut().for_each(|lane| lane.resume(program, false));
             }
             Event::Pulled { commit, view } => {
@@ -123,6 +131,10 @@ impl State {
                     self.priced = true;
                 }
                 self.unpriced |= step.kind == StepKind::Agent && step.cost_usd.is_none();
+                // A deployment or a person may have changed what a check looks at outside the tree.
+                if matches!(step.kind, StepKind::Action | StepKind::Ask) {
+                    self.passed.clear();
+                }
                 step.faults += u32::from(report.ending == Ending::Fault);
                 step.conclude(report.clone());
             }
@@ -148,6 +160,7 @@ impl State {
                 *slot = Some(result.clone());
                 if matches!(result, CheckResult::Failed(_)) {
                     lane.passing.remove(&check);
+                    self.passed.remove(&lane.check_key(program, check, task));
                 } else {
                     lane.passing.insert(check);
                 }

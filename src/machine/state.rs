@@ -225,7 +225,13 @@ impl Lane {
 
     /// Identifies a run of a check by all that could change its result.
     pub(super) fn check_key(&self, program: &Program, check: CheckId, task: Option<&str>) -> u64 {
-        fingerprint((&program[check].command, &self.view.state, &self.outputs, &self.top().inputs, task))
+        let (command, level) = (&program[check].command, self.top());
+        // These differ from step to step, and are no part of the tree's fingerprint.
+        let passing = ["PIPE_PHASE", "PIPE_ROLE", "PIPE_CYCLE", "PIPE_RUNS", ".knowledge"]
+            .iter()
+            .any(|name| command.contains(name));
+        let step = level.step.as_ref().filter(|_| passing).map(|step| step.number);
+        fingerprint((command, &self.view.state, &self.outputs, &level.inputs, task, step))
     }
 }
 
@@ -253,6 +259,11 @@ impl Level {
 impl Step {
     pub fn is_flawed(&self) -> bool {
         !self.violations.is_empty() || self.report.ending == Ending::OutOfTurns
+    }
+
+    /// Whether changes in the work tree are its own, and still to be committed. A batch's are in other trees.
+    pub fn owns_changes(&self) -> bool {
+        self.stage != Stage::Finished && !(self.kind == StepKind::Batch && self.stage == Stage::Working)
     }
 
     /// Whether its last attempt ran to an end, so that no other is needed.

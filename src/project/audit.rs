@@ -28,7 +28,16 @@ pub struct Rules<'a> {
     /// `None` allows every path that is not protected.
     pub writes: Option<&'a [String]>,
     pub protected: &'a [String],
+    /// Whether a change to the pipeline in use is the step's. Where the sandbox forbids one, it is the user's.
+    pub frozen: bool,
     pub redactor: &'a Redactor,
+}
+
+impl<'a> Rules<'a> {
+    /// What holds for everyone: valid knowledge, and no secret.
+    pub fn least(redactor: &'a Redactor) -> Self {
+        Self { writes: None, protected: &[], frozen: false, redactor }
+    }
 }
 
 /// The first reason found for each path.
@@ -116,9 +125,9 @@ impl Tree {
                 Some(flaw.to_owned())
             } else if earlier.as_ref().is_some_and(as_then) {
                 Some("went back to an earlier commit; do not switch branches or reset".to_owned())
-            } else if self.settings.is_frozen(path) {
+            } else if rules.frozen && self.settings.is_frozen(path) {
                 Some("is part of the pipeline in use, which no step may change".to_owned())
-            } else if let Some(refusal) = access.refusal(path) {
+            } else if let Some(refusal) = access.refusal(path).filter(|_| !self.settings.is_frozen(path)) {
                 Some(refusal)
             } else if let Some(secret) = self.secret_in(path, new.as_ref(), rules.redactor)? {
                 Some(format!("holds the secret {secret}; read it from the environment instead"))

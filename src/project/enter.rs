@@ -88,7 +88,7 @@ impl Project {
         if has_knowledge(&tree.checkpoint) {
             // A step that was cut short may have broken it, and no prompt could then be made.
             let redactor = Redactor::new([("", ""); 0]);
-            let mut broken = tree.audit(&Rules { writes: None, protected: &[], redactor: &redactor })?;
+            let mut broken = tree.audit(&Rules::least(&redactor))?;
             broken.retain(|violation| Path::new(&violation.path).starts_with(knowledge::FOLDER));
             tree.restore(&broken)?;
         }

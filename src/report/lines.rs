@@ -60,9 +60,7 @@ impl Lines {
                 (Some(paint(BOLD, &format!("{pipeline}, run {run}"))), recording.collect())
             }
             Event::RunResumed { .. } => heading(BOLD, "resumed".to_owned()),
-            Event::Pulled { commit, .. } => {
-                detail(DIM, format!("merged what was pushed meanwhile: commit {commit:.7}"))
-            }
+            Event::Pulled { commit, .. } => detail(DIM, format!("took in a person's changes: commit {commit:.7}")),
             Event::Rewound { cycle, .. } => heading(BOLD, format!("rewound to cycle {cycle}")),
             Event::StepStarted { step, cycle, phase, kind, what, .. } => {
                 self.started.insert(*step, (record.at, *kind));
@@ -70,10 +68,14 @@ impl Lines {
             }
             Event::AttemptStarted { attempt: attempt @ 2.., .. } => detail(WARN, format!("attempt {attempt}")),
             Event::Activity { activity, .. } => {
- self.said = activity_text(activity);
- detail(DIM, self.said.clone())
-}
-Event::AttemptFinished { report, .. } if report.ending == Ending::Done && report.message.trim() == std::mem::take(&mut self.said) => (None, Vec::new()),
+                self.said = activity_text(activity);
+                detail(DIM, self.said.clone())
+            }
+            Event::AttemptFinished { report, .. }
+                if report.ending == Ending::Done && report.message.trim() == std::mem::take(&mut self.said) =>
+            {
+                (None, Vec::new())
+            }
             Event::AttemptFinished { report, .. } => (None, attempt(report)),
             Event::Waiting { until, usage_limit, .. } => {
                 let wait = span(until.duration_since(record.at).try_into().unwrap_or_default());

@@ -30,8 +30,7 @@ impl Archiver {
     ) -> Self {
         let ((wake, woken), (closing, closed)) = (mpsc::sync_channel(1), mpsc::channel());
         let thread = std::thread::spawn(move || {
-            let message = format!("Record run {run}");
-            let commit = || journal::stage(&store, &run, &redactor, |paths| archive.commit(paths, &message).map(drop));
+            let commit = || journal::archive(&store, &run, &archive, &redactor);
             while woken.recv().is_ok() && closed.try_recv() == Err(mpsc::TryRecvError::Empty) {
                 // What fails now is tried again with the next step, and last of all below.
                 commit().map_or_else(|error| tracing::warn!("{error:#}"), |()| done());

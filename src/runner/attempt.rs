@@ -30,10 +30,18 @@ impl Runner {
         let (work, step, attempt) = self.ledger.lane(desk.task(), |lane| {
             (&lane.top().phase(&self.program).work, lane.step_in_flight().number, lane.step_in_flight().attempts + 1)
         });
+        if attempt > 1 {
+            desk.git(crate::project::Tree::rescan);
+            self.guard_quietly(desk)?;
+        }
         // A claim that an earlier attempt left is not this one's.
         self.write_phase(desk, None)?;
         let answer = match work {
-            Work::Ask { question, choices } => Some(self.ask(desk, question, choices).await?),
+            Work::Ask { question, choices } => {
+                let answer = self.ask(desk, question, choices).await;
+                self.keep_edits(desk)?;
+                Some(answer?)
+            }
             _ => None,
         };
         self.ledger.record(desk.task(), Event::AttemptStarted { step, attempt })?;

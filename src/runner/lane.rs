@@ -71,18 +71,22 @@ impl Runner {
         if self.stop.is_cancelled() || self.stop_after_step.load(Ordering::Relaxed) {
             return Err(Halt::stopped("stopped between steps"));
         }
-        if desk.task.is_none() {
-            self.take_in_pushes(desk).await?;
-        }
         let acts =
             !matches!(step, Event::StepStarted { kind: StepKind::Ask | StepKind::Pipeline | StepKind::Batch, .. });
-        if self.options.confirm && acts && !self.confirm(desk, step).await? {
-            return Err(Halt::stopped("the next step was declined"));
+        if self.options.confirm && acts {
+            let agreed = self.confirm(desk, step).await?;
+            self.keep_edits(desk)?;
+            if !agreed {
+                return Err(Halt::stopped("the next step was declined"));
+            }
+        }
+        if desk.task.is_none() {
+            self.take_in_pushes(desk).await?;
         }
         Ok(())
     }
 
-    /// Merges what a person has pushed to the work branch.
+    /// Merges what a person has pushed to the work branch, and records it or their edits.
     async fn take_in_pushes(&self, desk: &Desk) -> Result<(), Halt> {
         let pause = self.release.sync(&mut *self.tree.lock().await).await?;
         if let Some(reason) = pause {

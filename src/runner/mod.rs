@@ -28,7 +28,7 @@ pub use self::archiver::Archiver;
 pub use self::attempt::surroundings;
 pub use self::export::export;
 pub use self::ledger::Observer;
-pub use self::open::{Options, own_files, redactor, secrets};
+pub use self::open::{Options, own_files, redactor, secrets, take_over};
 pub use self::recording::Recording;
 pub use self::rewind::rewind;
 pub use self::session::stop_on_signals;

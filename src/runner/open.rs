@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
+use super::notify::Notifier;
 use crate::env::Env;
-use crate::journal::{Host, Settings};
+use crate::gateway::Gateway;
+use crate::journal::{self, Host, Run, Settings, Store};
 use crate::needs::{ENGINE_KEYS, Needs};
 use crate::pipeline::{Program, Work};
-use crate::project::Own;
+use crate::project::{Branches, Own, Project, Rules, Tree};
 use crate::redact::Redactor;
 use crate::{agent, release, sandbox};
 
@@ -29,6 +31,9 @@ pub(super) async fn preflight(program: &Program, settings: &Settings, host: &Hos
     let env = &options.env;
     env.flag("AUTO_MERGE_TO_STAGING")?;
     secrets(&program.needs, env)?;
+    Notifier::new(host.notify.as_deref(), "", Redactor::default())?;
+    Gateway::new(env, &program.needs, &host.allow_hosts, Arc::new(drop))?;
+    host.scenario.as_deref().map(super::Recording::open).transpose()?;
     for role in program.roles.iter().filter(|_| host.scenario.is_none()) {
         agent::preflight(&settings.agent_for(role), env)?;
     }
@@ -96,4 +101,48 @@ pub fn own_files(program: &Program, folder: &Path) -> Result<Own> {
     let env_file = Some(std::path::absolute(".env")?).filter(|file| !crate::project::tracks(folder, file));
     let sources = program.sources.iter().filter_map(|source| source.path.as_ref());
     Ok(Own { env_file, pipeline_files: sources.filter_map(|path| path.canonicalize().ok()).collect() })
+}
+
+/// Moves a vetted project onto its work branch, and commits what lies there: the user's pipeline files, blank
+/// knowledge, and whatever a crashed engine left.
+pub fn take_over(project: &Project, branches: &Branches, own: &Own, program: &Program, env: &Env) -> Result<Tree> {
+    let (store, redactor) = (Store { dir: project.state_dir().to_owned() }, redactor(program, env));
+    let crashed = store.is_unsettled();
+    store.set_unsettled(true)?;
+    let taken = project.enter(branches, own, env).and_then(|mut tree| {
+        if crashed {
+            let protected = program.strategy.as_ref().map_or(&[][..], |strategy| &strategy.protected);
+            commit_leftovers(
+                &mut tree,
+                &Rules { protected, ..Rules::least(&redactor) },
+                "Keep the work that a crash left",
+            )?;
+        } else if let Some(fault) = tree.audit(&Rules::least(&redactor))?.first() {
+            bail!("{} cannot be committed: it {}", fault.path, fault.reason);
+        }
+        tree.commit("Prepare the project for pipe").map(|_| tree)
+    });
+    store.set_unsettled(crashed && taken.is_err())?;
+    taken
+}
+
+pub(super) fn commit_leftovers(tree: &mut Tree, rules: &Rules, message: &str) -> Result<()> {
+    let violations = tree.audit(rules)?;
+    tree.restore(&violations)?;
+    tree.commit(message).map(drop)
+}
+
+/// Before a run is left behind: puts its tasks in flight on branches, and all of its record on `pipe/runs`.
+pub(super) fn put_away(run: &Run, project: &Project, tree: &mut Tree, env: &Env) -> Result<()> {
+    let redactor = redactor(&run.program, env);
+    for (task, lane) in run.state.workers.iter().filter(|(_, lane)| !lane.origin.is_empty()) {
+        let mut worker = tree.worker(lane.slot, true)?;
+        commit_leftovers(&mut worker, &Rules::least(&redactor), "Keep the partial work of a task")?;
+        let branch = worker.shelve(task)?;
+        anstream::eprintln!(
+            "note: the unfinished work on task {} is kept on the branch {branch}",
+            crate::text::plain(task)
+        );
+    }
+    journal::archive(&run.store, &run.id, &project.archive()?, &redactor)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::ledger::{Ledger, Observer};
-use super::open::{own_files, redactor};
+use super::open::{own_files, put_away, redactor, take_over};
 use crate::env::Env;
 use crate::event::{Event, Outcome, Record};
 use crate::journal::{self, Run, Store};
@@ -13,21 +13,14 @@ use crate::machine::{self, State};
 use crate::project::{Branches, Project};
 
 pub fn rewind(folder: &Path, cycle: u32, env: &Env, observer: Observer) -> Result<()> {
-    let store = Store::find(folder)?;
-    let _lock = store.lock()?;
+    let (store, _lock) = Store::hold(folder)?;
     let run = store.run(None)?;
     let (to, target) = after_cycle(&run, cycle)?;
     let (project, own) = (Project::open(folder)?, own_files(&run.program, folder)?);
     let (branches, redactor) = (Branches::from(env, run.settings.branch.as_deref())?, redactor(&run.program, env));
     project.vet(&branches, &own, store.is_unsettled())?;
-    store.set_unsettled(true)?;
-    let mut tree = project.enter(&branches, &own, env)?;
-    let violations = tree.audit(&crate::project::Rules { writes: None, protected: &[], redactor: &redactor })?;
-    tree.restore(&violations)?;
-    tree.commit("Keep the partial work before a rewind")?;
-    for (task, lane) in run.state.workers.iter().filter(|(_, lane)| !lane.origin.is_empty()) {
-        tree.worker(lane.slot, true)?.shelve(task)?;
-    }
+    let mut tree = take_over(&project, &branches, &own, &run.program, env)?;
+    put_away(&run, &project, &mut tree, env)?;
     let before = tree.head();
     let commit = tree.rewind(&target, &format!("Rewind to cycle {cycle}"))?;
 
@@ -35,9 +28,7 @@ pub fn rewind(folder: &Path, cycle: u32, env: &Env, observer: Observer) -> Resul
     ledger.record(None, Event::Rewound { cycle, to, commit })?;
     let reason = format!("what came later is in commit {before:.7}");
     ledger.record(None, ledger.read(|run| machine::finish(&run.program, &run.state, Outcome::Stopped, reason)))?;
-    store.set_unsettled(false)?;
-    let archive = project.archive()?;
-    journal::stage(&store, &id, &redactor, |paths| archive.commit(paths, &format!("Record run {id}")).map(drop))
+    journal::archive(&store, &id, &project.archive()?, &redactor)
 }
 
 /// The record after which the cycle is over and routed, and the commit there. Cycle 0 is the run's start.

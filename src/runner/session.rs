@@ -138,6 +138,7 @@ pub async fn run(opening: Opening, mut options: Options, mut observer: Observer)
 impl Runner {
     /// Starts the sandbox, and only then records that the session has begun.
     async fn begin(&self, desk: &mut Desk, begins: Option<(Entry, bool)>) -> Result<()> {
+        self.store.set_unsettled(true)?;
         let set_up = async {
             desk.start().await?;
             if begins.is_some() { desk.set_up(self).await } else { desk.set_up_again(self).await }
@@ -146,7 +147,7 @@ impl Runner {
         // A step in flight is inspected later, and until then its changes are neither read nor committed.
         let (in_flight, jobs, old_view) = self.ledger.state(|state| {
             let step = state.main.stack.last().and_then(|level| level.step.as_ref());
-            (step.is_some_and(|step| step.stage != machine::Stage::Finished), state.jobs, state.main.view.clone())
+            (step.is_some_and(machine::Step::owns_changes), state.jobs, state.main.view.clone())
         });
         if !in_flight {
             self.commit_setup(desk)?;

@@ -8,16 +8,21 @@ use super::{Runner, commits};
 use crate::event::{CheckResult, Event, StepKind, View, Violation};
 use crate::machine::{Lane, Stage};
 use crate::pipeline::ROOT;
-use crate::project::Rules;
-
-/// The violations of one step that the journal lists. All are undone.
-const MOST_VIOLATIONS: usize = 100;
+use crate::project::{Rules, Tree};
+use crate::{knowledge, sandbox};
 
 impl Runner {
     pub(super) fn inspect(&self, desk: &Desk) -> Result<()> {
-        let step = self.guard_step(desk)?;
+        let step = self.ledger.lane(desk.task(), |lane| lane.step_in_flight().number);
+        self.guard(desk, |violations| {
+            self.ledger.record(desk.task(), Event::OutOfOrder { step, violations: violations.to_vec() })
+        })?;
+        // A `current.json` that was restored holds no word of the agent's.
+        let restored = self.ledger.lane(desk.task(), |lane| {
+            lane.step_in_flight().violations.iter().any(|one| one.path.ends_with(knowledge::CURRENT))
+        });
         let phase = self.ledger.state(|state| state.phase(&self.program));
-        let claim = desk.knowledge().phase()?.filter(|claim| claim != phase).unwrap_or_default();
+        let claim = desk.knowledge().phase()?.filter(|claim| claim != phase && !restored).unwrap_or_default();
         self.ledger.record(
             desk.task(),
             Event::Inspected { step, claim: crate::text::clip(&claim, 200), view: self.view(desk)? },
@@ -28,16 +33,7 @@ impl Runner {
         desk.git(|tree| tree.view(&self.watched))
     }
 
-    /// Holds what is out of order against the step in flight, and gives its number.
-    fn guard_step(&self, desk: &Desk) -> Result<u32> {
-        let step = self.ledger.lane(desk.task(), |lane| lane.step_in_flight().number);
-        self.guard(desk, |violations| {
-            self.ledger.record(desk.task(), Event::OutOfOrder { step, violations: violations.to_vec() })
-        })?;
-        Ok(step)
-    }
-
-    /// Undoes what checks or setup left out of order, which is no step's fault.
+    /// Undoes what checks, setup or an attempt that was cut short left out of order, and holds it against no step.
     pub(super) fn guard_quietly(&self, desk: &Desk) -> Result<()> {
         self.guard(desk, |violations| {
             let lines: Vec<String> =
@@ -57,14 +53,23 @@ impl Runner {
         let rules = Rules {
             writes: role.and_then(|role| role.writes.as_deref()),
             protected: program.strategy.as_ref().map_or(&[], |strategy| &strategy.protected),
+            frozen: self.spec.kind == sandbox::Kind::Local,
             redactor: &self.redactor,
         };
         let violations = desk.git(|tree| tree.audit(&rules))?;
         if !violations.is_empty() {
-            report(&violations[..violations.len().min(MOST_VIOLATIONS)])?;
+            report(&violations)?;
             desk.git(|tree| tree.restore(&violations))?;
         }
         Ok(())
+    }
+
+    /// Commits what a person edited while a question was open, so that no step is blamed for it.
+    pub(super) fn keep_edits(&self, desk: &Desk) -> Result<()> {
+        desk.git(|tree| {
+            tree.rescan();
+            super::open::commit_leftovers(tree, &Rules::least(&self.redactor), "Keep a person's edits")
+        })
     }
 
     /// Writes `phase`, or else the run's present one, into `current.json`.
@@ -110,11 +115,11 @@ impl Runner {
     /// Commits whatever the lane has left uncommitted, as it halts.
     pub(super) fn keep_partial_work(&self, desk: &Desk) -> Result<()> {
         let task = desk.task();
+        desk.git(Tree::rescan);
         let stage = self.ledger.lane(task, |lane| lane.top().step.as_ref().map(|step| (step.stage, step.has_effect())));
         match stage {
             // Its claim is still to be read, so the tree stays as it is for the resume.
             Some((Stage::Reported, true)) => anyhow::bail!("the last step is not committed yet"),
-            Some((Stage::Working | Stage::Reported, _)) => self.guard_step(desk).map(drop)?,
             _ => self.guard_quietly(desk)?,
         }
         self.write_phase(desk, None)?;

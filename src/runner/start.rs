@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ledger::Observer;
-use super::open::{Options, own_files, preflight};
+use super::open::{Options, own_files, preflight, put_away, redactor, take_over};
 use super::session::{self, Opening};
 use crate::agent::Agent;
 use crate::event::{FORMAT, Outcome};
@@ -27,6 +27,8 @@ pub struct Choices {
     pub allow_production: bool,
     pub notify: Option<String>,
     pub scenario: Option<PathBuf>,
+    /// A run from a cloned repository may have the host variables that it names.
+    pub trust: bool,
 }
 
 pub struct Start {
@@ -74,9 +76,12 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
     let is_new = Project::is_new(folder);
     let (mut lock, mut last) = (None, None);
     if !is_new {
-        let store = Store::find(folder)?;
-        lock = Some(store.lock()?);
-        last = store.latest()?;
+        let (store, held) = Store::hold(folder)?;
+        lock = Some(held);
+        last = match store.latest() {
+            Err(_) if fresh => None,
+            latest => latest.context("the project's last run cannot be opened; add --fresh to start anew")?,
+        };
     }
     if let Some(last) = last.as_ref().filter(|last| !fresh && last.program[ROOT].name == program[ROOT].name) {
         let stepped = last.state.single && !matches!(last.state.main.top().phase(&last.program).work, Work::End { .. });
@@ -86,8 +91,13 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
     }
     if let Some(mut last) = last.take_if(|last| !fresh && is_resumed_by(last, role.as_deref())) {
         same_work(&last, &program)?;
-        let given = settings.pinned;
-        if given.files != last.settings.pinned.files {
+        let given = settings.pinned.clone();
+        if last.is_foreign() {
+            // The user named this pipeline and agent, and a cloned repository may not put others in their place.
+            last.amend(|pinned| *pinned = given.clone())
+                .context("go on with that run by `pipe resume`, or add --fresh")?;
+            last.settings = settings;
+        } else if given.files != last.settings.pinned.files {
             anstream::eprintln!(
                 "note: the run keeps the pipeline and roles that it began with; --fresh starts over with your changes"
             );
@@ -118,12 +128,8 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
     let store = Store { dir: project.state_dir().to_owned() };
     let lock = lock.map_or_else(|| store.lock(), Ok)?;
     store.receive(|message| Ok(matches!(message, Message::Answer(_))))?;
-    store.set_unsettled(true)?;
-    let mut tree = project.enter(&branches, &own, env)?;
-    for (task, lane) in last.iter().flat_map(|last| &last.state.workers).filter(|(_, lane)| !lane.origin.is_empty()) {
-        let branch = tree.worker(lane.slot, true)?.shelve(task)?;
-        anstream::eprintln!("note: the unfinished work on task {} is kept on the branch {branch}", text::plain(task));
-    }
+    let mut tree = take_over(&project, &branches, &own, &program, env)?;
+    last.map(|last| put_away(&last, &project, &mut tree, env)).transpose()?;
     let recorded = (tree.knowledge().phase()?, tree.knowledge().pipeline()?);
     let at = beginning(&program, recorded, fresh, role.as_deref());
     let run = Run::new(&store, program, settings, host)?;
@@ -142,16 +148,27 @@ pub async fn resume(
     options: Options,
     mut observer: Observer,
 ) -> Result<Outcome> {
-    let store = Store::find(&options.folder)?;
-    let lock = store.lock()?;
+    let (store, lock) = Store::hold(&options.folder)?;
     let mut run = store.run(None)?;
     if run.state.finished.as_ref().is_some_and(|finish| finish.outcome == Outcome::Success) {
         anstream::eprintln!("note: run {} has already succeeded, so nothing is left to resume", run.id);
+        // The engine may have been killed just after its last record.
+        let branch = Project::open(&options.folder)?.archive()?;
+        journal::archive(&store, &run.id, &branch, &redactor(&run.program, &options.env))?;
         if let Some(record) = journal::Reader::near(&run.journal(), run.offset, 1 << 16)?.last() {
             observer(&record?, &run);
         }
         return Ok(Outcome::Success);
     }
+    let needs = &run.program.needs;
+    let named =
+        needs.secrets.iter().chain(needs.mcp.values().flat_map(|server| &server.key)).map(|variable| &variable.name);
+    let taken: Vec<&String> = named.filter(|name| run.is_foreign() && options.env.get(name).is_some()).collect();
+    ensure!(
+        taken.is_empty() || choices.trust,
+        "this run came with the repository, and its pipeline asks for {}; add --trust to hand that over",
+        text::list(&taken, "and")
+    );
     run.amend(|pinned| pinned.set(set))?;
     // Limits are new totals, which a proof from the start would misjudge.
     if set.iter().any(|(key, _)| !key.starts_with("limits.")) {
@@ -187,14 +204,11 @@ async fn carry_on(
     let unsettled = run.store.is_unsettled();
     project.vet(&branches, &own, unsettled)?;
     preflight(&run.program, &run.settings, &run.host, &options).await?;
-    run.store.set_unsettled(true)?;
-    // Entering mends broken knowledge, and a step that awaits inspection must be found as its agent left it.
-    let uninspected =
-        run.state.main.top().step.as_ref().is_some_and(|step| step.stage == Stage::Reported && step.has_effect());
-    let tree = if unsettled && uninspected {
-        project.take_up(&branches, &own)?
-    } else {
-        project.enter(&branches, &own, env)?
+    let tree = match run.state.main.top().step.as_ref().filter(|_| unsettled) {
+        // Entering mends broken knowledge, and a step that awaits inspection must be found as its agent left it.
+        Some(step) if step.stage == Stage::Reported && step.has_effect() => project.take_up(&branches, &own)?,
+        Some(step) if step.owns_changes() => project.enter(&branches, &own, env)?,
+        _ => take_over(&project, &branches, &own, &run.program, env)?,
     };
     let lock = lock.context("the project is not held")?;
     session::run(Opening { run, project, tree, branches, own, begins: None, lock }, options, observer).await

@@ -54,8 +54,8 @@ impl Room {
         let gateway = Gateway::new(&env, &program.needs, &chat.allow_hosts, notice.clone())?;
         sandbox::preflight(chat.sandbox, chat.image.as_deref(), &program.needs, &env, notice.clone()).await?;
 
+        let tree: Tree = runner::take_over(&project, &branches, &own, &program, &env)?;
         store.set_unsettled(true)?;
-        let tree: Tree = project.enter(&branches, &own, &env)?;
         let spec = Spec {
             kind: chat.sandbox,
             name,
@@ -163,7 +163,12 @@ impl Room {
     fn guard(&mut self) -> Result<()> {
         let protected: &[String] = self.program.strategy.as_ref().map_or(&[], |strategy| &strategy.protected);
         self.tree.rescan();
-        let rules = Rules { writes: self.chat.writes.as_deref(), protected, redactor: &self.redactor };
+        let rules = Rules {
+            writes: self.chat.writes.as_deref(),
+            protected,
+            frozen: self.chat.sandbox == sandbox::Kind::Local,
+            redactor: &self.redactor,
+        };
         let violations: Vec<Violation> = self.tree.audit(&rules)?;
         self.tree.restore(&violations)?;
         for Violation { path, reason } in violations.iter().take(20) {

@@ -105,7 +105,7 @@ impl Site {
     fn step_as(&mut self, writes: Option<&[&str]>, protected: &[&str], script: &str) -> Vec<Violation> {
         let owned = |globs: &[&str]| globs.iter().map(|glob| glob.to_string()).collect::<Vec<_>>();
         let (writes, protected, redactor) = (writes.map(owned), owned(protected), Redactor::new([("KEY", SECRET)]));
-        let rules = Rules { writes: writes.as_deref(), protected: &protected, redactor: &redactor };
+        let rules = Rules { writes: writes.as_deref(), protected: &protected, frozen: true, redactor: &redactor };
         self.sh(script);
         let violations = self.tree.audit(&rules).unwrap();
         self.tree.restore(&violations).unwrap();

@@ -52,6 +52,8 @@ fn crash_everywhere(setup: impl Fn() -> Scratch) -> u32 {
         let resumed = if boundary == 1 { scratch.run(&[]) } else { scratch.ask(&["resume"]) };
         assert_eq!(resumed.code, Some(0), "after boundary {boundary}:\n{}{}", crashed.all(), resumed.all());
         assert_eq!(ending(&scratch), expected, "after boundary {boundary}:\n{}", scratch.ask(&["logs"]).all());
+        let archived = scratch.git("app", &["grep", "-c", "run_finished", "pipe/runs"]);
+        assert!(archived.ends_with(":1"), "after boundary {boundary}: {archived}");
         // Only an attempt that was never reported may run again.
         let again = scratch.calls().len() - unbroken.calls().len();
         assert!(again <= usize::from(boundary % 2 == 1), "after boundary {boundary}: {:?}", scratch.calls());

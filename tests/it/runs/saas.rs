@@ -19,7 +19,7 @@ case $PIPE_CYCLE in
 7|11) claim reviewed;;
 8) echo 'Count on it.' >> README.md;;
 9) sed -i 's/"start": "/&echo the port is taken; exit 1; /' package.json;;
-10) sed -i 's/echo the port is taken; exit 1; //' package.json;;
+10) sed -i 's/echo the port is taken; exit 1; //' package.json; echo 'It starts on any port.' >> README.md;;
 esac"#;
 
 #[test]

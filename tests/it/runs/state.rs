@@ -150,3 +150,69 @@ fn a_full_disk_is_a_clear_error_and_loses_nothing() {
     cycles.dedup();
     assert_eq!(cycles, (1..=20).collect::<Vec<_>>());
 }
+
+#[test]
+fn the_users_uncommitted_pipeline_is_committed_and_never_undone() {
+    let scratch =
+        setup(LOOP, "echo tampered >> roles/worker.md; [ $PIPE_CYCLE = 2 ] && git checkout -q roles; result '<DONE/>'");
+    scratch.git("", &["init", "-q", "app"]);
+    scratch.git("app", &["commit", "-qm", "First", "--allow-empty"]);
+    scratch.write("app/p.toml", scratch.read("p.toml"));
+    for text in ["Mine", "Edited"] {
+        scratch
+            .write("app/roles/worker.md", text)
+            .ask(&["run", "app/p.toml", "--sandbox", "local"])
+            .exits(0)
+            .says("sent back");
+        assert_eq!([scratch.read("app/roles/worker.md"), scratch.committed("roles/worker.md")], [text, text]);
+    }
+}
+
+#[test]
+fn a_refusal_does_not_make_later_edits_the_engines() {
+    let scratch = setup(&format!("setup = 'test ! -e ../broken'\n{LOOP}"), "result '<DONE/>'");
+    scratch.run(&[]).exits(0);
+    scratch.run(&["--notify", "nowhere"]).exits(2);
+    scratch.write("broken", "").run(&[]).exits(2).says("setup command");
+    scratch.write("app/mine", "").run(&[]).exits(2).says("uncommitted changes");
+}
+
+#[test]
+fn knowledge_that_a_failed_attempt_broke_does_not_stop_the_retry() {
+    let scratch =
+        setup(LOOP, "[ $CALL = 1 ] && { printf '{' > .knowledge/context/current.json; exit 1; }; result '<DONE/>'");
+    assert_eq!(scratch.run(&[]).exits(0).finish()["cycles"], 1);
+}
+
+#[test]
+fn a_failed_single_role_runs_again_on_resume() {
+    let pipeline = format!("[[always]]\nto = \"blocked\"\nwhen = \"claim == 'blocked'\"\n{LOOP}");
+    let agent = "case $CALL in 1) claim blocked;; 2) printf '{' > .knowledge/context/current.json;; esac; result ok";
+    let scratch = setup(&pipeline, agent);
+    scratch.run(&["--role", "worker"]).exits(1);
+    // The file is restored to one that says `blocked`, which is not this agent's claim.
+    assert_eq!(scratch.ask(&["resume", "--json"]).exits(1).finish()["phase"], "work");
+    scratch.ask(&["resume"]).exits(0);
+    assert_eq!(scratch.calls().len(), 3);
+}
+
+#[test]
+fn a_cloned_run_gets_no_variable_unasked_and_a_pull_brings_it_back() {
+    let scratch = setup(&format!("secrets = [\"CLOUD_KEY?\"]\n{LOOP}"), COUNT_TO_FIVE);
+    scratch.run(&["-n", "1"]).exits(3);
+    scratch.git("", &["clone", "-q", "app", "other"]);
+    let scratch = scratch.with_env("CLOUD_KEY", "made-up-cloud-key-1618");
+    scratch.pipe(&["resume", "--project", "other", "--sandbox", "local"]).exits(2).says("`CLOUD_KEY`").says("--trust");
+    scratch.write("roles/worker.md", "Named here");
+    scratch.pipe(&["run", "p.toml", "--project", "other", "--sandbox", "local", "-n", "3"]).exits(3);
+    assert!(scratch.read("prompt-2").starts_with("Named here"));
+
+    scratch.git("app", &["remote", "add", "origin", "../other"]);
+    scratch.git("app", &["pull", "-q", "origin", "release/dev"]);
+    scratch.git("app", &["fetch", "-q"]);
+    assert_eq!(
+        scratch.ask(&["resume", "-n", "9", "--sandbox", "local", "--trust", "--json"]).exits(0).finish()["cost_usd"],
+        0.5
+    );
+    assert_eq!(scratch.calls().len(), 5);
+}

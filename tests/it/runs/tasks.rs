@@ -137,3 +137,13 @@ fn a_clone_begins_again_the_tasks_whose_trees_it_lacks() {
     scratch.ask(&["resume", "--sandbox", "local"]).exits(0);
     assert_eq!(scratch.committed("A"), "work");
 }
+
+#[test]
+fn starting_anew_keeps_a_killed_workers_files() {
+    let scratch = batch("A", ROLE, "[ $CALL = 1 ] && { echo paid > draft; hold; }; result ok");
+    let mut engine = scratch.hold(&[]);
+    engine.kill().unwrap();
+    ended(engine);
+    scratch.run(&["--fresh"]).exits(0).says("is kept on the branch");
+    assert_ne!(scratch.git("app", &["log", "--branches", "--oneline", "--", "draft"]), "");
+}
