@@ -1,5 +1,6 @@
 //! `pipe ui PIPELINE`: the pipeline as it is saved, with its findings, and dry runs of it a step at a time.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -15,7 +16,7 @@ use crate::env::Env;
 use crate::event::Rule;
 use crate::load::{self, Loaded, Overrides};
 use crate::machine::State;
-use crate::pipeline::{Edge, Pipeline, Program, ROOT, Work};
+use crate::pipeline::{Edge, Pipeline, Program, ROOT};
 use crate::scenario::{self, Scenario};
 
 const RELOAD: Duration = Duration::from_millis(300);
@@ -131,7 +132,7 @@ fn choices(program: &Program, state: &State, task: Option<&str>) -> Value {
     let lane = state.lane(task);
     let (level, phase) = (lane.top(), lane.top().phase(program));
     let conditions = program.pipelines.iter().flat_map(edges).filter_map(|(.., edge)| edge.when.as_ref());
-    let mut names = std::collections::BTreeSet::new();
+    let mut names = BTreeSet::new();
     for condition in conditions {
         condition.expr.walk(&mut |expr| names.extend(if let Expr::Name(name) = expr { Some(name) } else { None }));
     }
@@ -141,6 +142,7 @@ fn choices(program: &Program, state: &State, task: Option<&str>) -> Value {
     }
     let checks = lane.stack.iter().flat_map(|level| &level.phase(program).checks).map(|check| &program[*check].name);
     let has_batch = program.pipelines.iter().flat_map(|pipeline| &pipeline.phases).any(|phase| phase.each);
+    let counts_tasks = task.is_none() && (has_batch || names.contains(&Name::BacklogOpen));
     let values = names.iter().filter_map(|name| match name {
         Name::Knowledge(path) => {
             Some(json!({ "table": "knowledge", "key": path, "value": lane.view.knowledge.get(path) }))
@@ -153,12 +155,12 @@ fn choices(program: &Program, state: &State, task: Option<&str>) -> Value {
         "task": task,
         "kind": lane.step_in_flight().kind,
         "role": level.role(program).map(|role| &role.name),
-        "question": if let Work::Ask { question, choices } = &phase.work { json!([question, choices]) } else { Value::Null },
-        "claims": claims.into_iter().collect::<std::collections::BTreeSet<_>>(),
-        "checks": checks.collect::<std::collections::BTreeSet<_>>(),
+        "question": state.question(program),
+        "claims": claims.into_iter().collect::<BTreeSet<_>>(),
+        "checks": checks.collect::<BTreeSet<_>>(),
         "said_done": names.contains(&Name::SaidDone),
         "changed": scenario::may_change_code(program, &phase.work),
-        "open_tasks": (task.is_none() && (has_batch || names.contains(&Name::BacklogOpen))).then_some(lane.view.open_tasks),
+        "open_tasks": counts_tasks.then_some(lane.view.open_tasks),
         "plan_open": names.contains(&Name::PlanOpen).then_some(lane.view.plan_open),
         "values": values.collect::<Value>(),
     })

@@ -30,7 +30,7 @@ export function bar() {
       views,
       h("span.tools", report, themeButton()),
     ),
-    /** @type {(site: {project: string, authoring: ?string, runs: string[]}, run: ?import("./types.js").Run, view: string) => void} */
+    /** @type {(site: import("./types.js").Site, run: ?import("./types.js").Run, view: string) => void} */
     update(site, run, view) {
       const id = run?.standing.run;
       refresh(project, site.project, () => site.project);
@@ -53,7 +53,10 @@ export function bar() {
   };
 }
 
-/** Choosing the latest run goes on to follow whichever is the latest. @type {(ids: string[], shown?: string) => HTMLElement} */
+/**
+ * Choosing the latest run goes on to follow whichever is the latest.
+ * @type {(ids: string[], shown?: string) => HTMLElement}
+ */
 function runPicker(ids, shown) {
   const options = new Map(ids.map((id) => [id, h("option", { value: id, selected: id === shown }, runName(id))]));
   const describe = (run) => options.get(run.run)?.append(` · ${run.pipeline} · ${verdict(run)[0].toLowerCase()}`);

@@ -59,7 +59,10 @@ export function empty(title, advice) {
   return h("div.empty", h("h2", title), advice && h("p", prose(advice)));
 }
 
-/** Fills an element once its content is there, or says what went wrong. @type {(element: HTMLElement, make: () => Promise<Child>) => Promise<void>} */
+/**
+ * Fills an element once its content is there, or says what went wrong.
+ * @type {(element: HTMLElement, make: () => Promise<Child>) => Promise<void>}
+ */
 export async function load(element, make) {
   const turn = (element.turn = Symbol());
   const content = await make().catch((error) => empty("This cannot be shown", error.message));

@@ -29,7 +29,10 @@ export const runName = (id) => `Run ${id.split("-")[0]}`;
 export const elapsed = ({ standing, received }) =>
   standing.seconds + (standing.live && !isReport ? (performance.now() - received) / 1000 : 0);
 
-/** A name and what goes with it, from `"sent_back"` or `{next: 0}` as events spell them. @type {(value: unknown) => [string, unknown?]} */
+/**
+ * A name and what goes with it, from `"sent_back"` or `{next: 0}` as events spell them.
+ * @type {(value: unknown) => [string, unknown?]}
+ */
 export const variant = (value) => (value instanceof Object ? Object.entries(value)[0] : [value]);
 
 const OUTCOMES = {
@@ -41,7 +44,10 @@ const OUTCOMES = {
   stopped: ["Stopped", "warn"],
 };
 
-/** A word for how a run stands, and its tone. @type {(standing: Partial<import("./types.js").Standing>) => [string, string]} */
+/**
+ * A word for how a run stands, and its tone.
+ * @type {(standing: Partial<import("./types.js").Standing>) => [string, string]}
+ */
 export function verdict({ outcome, crashed, question, waiting_until }) {
   if (crashed) return ["Crashed", "bad"];
   if (question && (!outcome || outcome === "paused")) return ["Needs an answer", "warn"];

@@ -59,7 +59,8 @@ export function graph() {
         edge.parentNode.insertBefore(edge, edge.parentNode.querySelector(".phase"));
       canvas.querySelectorAll(".visits").forEach((badge) => badge.remove());
       for (const visit of visits) badge(parts.find(({ place }) => place === key(visit))?.node, visit.count);
-      const [current] = mark("here", here);
+      const arrows = [...canvas.querySelectorAll(".taken .arrow")];
+      const [current] = withoutCopies(mark("here", here), arrows);
       if (here[0] && focus !== key(here[0])) reveal(current);
       focus = here[0] && key(here[0]);
     },
@@ -74,6 +75,19 @@ export function graph() {
       reveal(mark("chosen", chosen ? [chosen] : [])[0]);
     },
   };
+}
+
+/** An end is drawn once for each way to it. Only the copy that the run's arrow points at stays lit. */
+function withoutCopies(phases, arrows) {
+  const touches = (phase) => {
+    const box = phase.querySelector(".box").getBBox();
+    const near = ({ x, y }) =>
+      x > box.x - 12 && x < box.x + box.width + 4 && y > box.y - 12 && y < box.y + box.height + 4;
+    return arrows.some((arrow) => arrow.ownerSVGElement === phase.ownerSVGElement && near(arrow.getBBox()));
+  };
+  const reached = phases.filter(touches);
+  const isCopy = (phase) => !reached.includes(phase) && reached.some((one) => key(one.dataset) === key(phase.dataset));
+  return phases.filter((phase) => phase.classList.toggle("here", !isCopy(phase)));
 }
 
 function badge(phase, count) {

@@ -38,7 +38,6 @@ function page(known, latest, taken) {
       h("h3", title, " ", h("span.soft", tasks.total)),
       list("ul.cards", tasks, task, none),
     );
-  const changes = completed.items.filter((one) => one.summary);
   return [
     h("header.intro", h("h1", prose(project?.name || "This project")), h("p.soft", prose(project?.description))),
     !latest && h("p.warn", "This is the project as it is now, after later runs."),
@@ -61,12 +60,7 @@ function page(known, latest, taken) {
       section(
         "Changelog",
         "newest first",
-        list(
-          "ul.list",
-          whole(changes),
-          (one) => pair(one.summary, [h("code", prose(one.id)), " ", prose(one.title)]),
-          "A completed task's summary appears here.",
-        ),
+        list("ul.list", completed, change, "A completed task's summary appears here."),
       ),
       section(
         "Decisions",
@@ -113,6 +107,10 @@ function task({ id, title, description, priority, depends_on }) {
     ),
   ];
   return description ? h("details", h("summary", head), h("p.words.soft", prose(description))) : head;
+}
+
+function change({ id, title, summary }) {
+  return pair(summary || title, [h("code", prose(id)), " ", summary && prose(title)]);
 }
 
 function objective({ title, metric, target }) {

@@ -23,7 +23,7 @@ const offline = h(
 );
 document.body.append(top.element, offline, main, sheet.element);
 
-/** @type {?{project: string, authoring: ?string, runs: string[], error?: string}} */
+/** @type {?import("./types.js").Site} */
 let site = null;
 /** @type {?import("./types.js").Run} */
 let run = null;

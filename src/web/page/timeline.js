@@ -70,7 +70,7 @@ function step(entry, status, { now, dry }) {
     entry.attempts > 1 && h("span.warn", `attempt ${entry.attempts}`),
     entry.undone && h("span", "rewound"),
     status === "halted"
-      ? h("span.warn", "unfinished")
+      ? h("span.warn", kind === "ask" ? "unanswered" : "unfinished")
       : (entry.end ?? !entry.undone) && h("span", span((entry.end ?? now) - entry.start)),
     agent &&
       (entry.cost_usd != null || entry.end != null) &&

@@ -74,6 +74,8 @@
  * @property {Figure[]} graphs
  * @property {number} received When the page heard this, by `performance.now`.
  *
+ * @typedef {{project: string, authoring: ?string, runs: string[], error?: string}} Site
+ *
  * @typedef {object} View
  * @property {HTMLElement} element
  * @property {(run: Run, changed: Entry[]) => void} [update]

@@ -30,6 +30,7 @@ await shows(page, ".finding", "guarantee-broken", "p.toml:14:1", "work → done"
 assert((await data(page, ".phase.error", "phase")).includes("done"));
 await shows(page, ".walk", "the first error", "Succeeded");
 assert.deepEqual(await data(page, ".edge.taken", "to"), ["done"]);
+assert.deepEqual(await data(page, ".phase.here", "phase"), ["done"]);
 
 write("p.toml", pipeline("["));
 await shows(page, "h1", "does not load");
