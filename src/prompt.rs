@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
-use crate::condition::{Expr, Name};
+use crate::condition::{Expr, Name, Operator};
 use crate::machine::{Lane, State};
 use crate::pipeline::{Directive, Edge, Program, Role};
 
@@ -135,13 +135,13 @@ fn claims(program: &Program, state: &State, lane: &Lane) -> String {
     let mut routes = String::new();
     for (edge, when) in edges.iter().filter_map(|edge| Some((edge, edge.when.as_ref()?))) {
         when.expr.walk(&mut |expr| {
-            let Expr::Compare(left, _, right) = expr else { return };
+            let Expr::Compare(left, operator, right) = expr else { return };
             if let (Expr::Name(Name::Claim), Expr::Literal(value)) | (Expr::Literal(value), Expr::Name(Name::Claim)) =
                 (&**left, &**right)
             {
-                for claim in
-                    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str)
-                {
+                let named = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
+// Where `claim != 'x'` leads is the natural name for the other verdict.
+for claim in named.chain((*operator == Operator::Ne && *expr == when.expr).then(|| pipeline.name_of(edge.to))) {
                     if !claim.is_empty() && !claims.contains(&claim) {
                         claims.push(claim);
                     }
@@ -157,7 +157,7 @@ fn claims(program: &Program, state: &State, lane: &Lane) -> String {
         let _ = write!(
             text,
             "\n## Claims\n\nYou make a claim by changing `phase` in `.knowledge/context/current.json`, which is now `{}`. \
-             The claims that count in this step: {}. Any other is ignored, and the engine sets the true phase.\n\n{routes}",
+             The claims that count in this step: {}. Any other counts as none, and the engine sets the true phase.\n\n{routes}",
             state.phase(program),
             crate::text::list(&claims, "and"),
         );
