@@ -139,9 +139,15 @@ fn claims(program: &Program, state: &State, lane: &Lane) -> String {
             if let (Expr::Name(Name::Claim), Expr::Literal(value)) | (Expr::Literal(value), Expr::Name(Name::Claim)) =
                 (&**left, &**right)
             {
-                let named = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
-// Where `claim != 'x'` leads is the natural name for the other verdict.
-for claim in named.chain((*operator == Operator::Ne && *expr == when.expr).then(|| pipeline.name_of(edge.to))) {
+                let named = value
+                    .as_array()
+                    .map_or(std::slice::from_ref(value), Vec::as_slice)
+                    .iter()
+                    .filter_map(Value::as_str);
+                // Where `claim != 'x'` leads is the natural name for the other verdict.
+                for claim in
+                    named.chain((*operator == Operator::Ne && *expr == when.expr).then(|| pipeline.name_of(edge.to)))
+                {
                     if !claim.is_empty() && !claims.contains(&claim) {
                         claims.push(claim);
                     }

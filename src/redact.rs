@@ -1,7 +1,7 @@
 //! Finds secrets in text and streams, as written and as JSON, URLs and base64 spell them.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
@@ -92,15 +92,18 @@ impl Redactor {
     }
 
     /// The name of a secret that `source` holds.
-    pub fn find(&self, mut source: impl Read) -> io::Result<Option<String>> {
-        let mut window: Vec<u8> = Vec::new();
+    pub fn find(&self, source: impl Read) -> io::Result<Option<String>> {
+        Ok(self.find_all(source)?.pop_first())
+    }
+
+    pub fn find_all(&self, mut source: impl Read) -> io::Result<BTreeSet<String>> {
+        let (mut window, mut names): (Vec<u8>, BTreeSet<String>) = Default::default();
         while self.0.longest > 0 && source.by_ref().take(1 << 16).read_to_end(&mut window)? > 0 {
-            if let Some((_, spelling)) = self.matches(&window).find(|(_, spelling)| !spelling.ordinary) {
-                return Ok(Some(spelling.name.clone()));
-            }
+            let found = self.matches(&window).filter(|(_, spelling)| !spelling.ordinary);
+            names.extend(found.map(|(_, spelling)| spelling.name.clone()));
             window.drain(..window.len().saturating_sub(self.0.longest));
         }
-        Ok(None)
+        Ok(names)
     }
 
     fn matches<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (usize, &'a Spelling)> {
@@ -191,8 +194,10 @@ pub fn is_ordinary(value: &str) -> bool {
 fn parts(value: &str) -> Vec<String> {
     let password: Option<String> = url::Url::parse(value).ok().and_then(|url| url.password().map(str::to_owned));
     let password = password.filter(|password| password.len() >= SHORTEST && !is_ordinary(password));
-    let lines = value.lines().map(str::trim).filter(|line| line.len() >= 2 * PIECE && !line.contains(' '));
-    lines.chain([value]).map(str::to_owned).chain(password).collect()
+    let lines = value.lines().map(str::trim).filter(|line| line.len() >= PIECE && !line.contains(' '));
+    // As a shell prints it when it is not quoted.
+    let reflowed: String = value.split_whitespace().collect::<Vec<&str>>().join(" ");
+    lines.chain([value]).map(str::to_owned).chain(password).chain([reflowed]).collect()
 }
 
 fn spellings(value: &str) -> Vec<String> {

@@ -47,18 +47,22 @@ pub fn answer(args: AnswerArgs, context: &Context) -> Result<ExitCode> {
     let asked = store.run(None)?;
     // An engine that has paused may hold the project for a moment more, but reads no answer.
     let held = store.is_held() && asked.state.finished.is_none();
+    let mut sent = Vec::new();
     // With --detach, the process that does the work also leaves the answer.
     if held || !args.resume.flags.detaches() {
         let Some((_, choices)) = asked.state.question(&asked.program) else {
             bail!("the run has no question waiting; see `pipe status`")
         };
         ensure!(choices.contains(&args.choice), "`{}` is not a choice; answer {}", args.choice, list(choices, "or"));
-        // An earlier answer is left over only if its resume could not begin.
-        store.receive(|message| Ok(!held && matches!(message, Message::Answer(_))))?;
-        args.note.map(|note| store.send(&Message::Say(note))).transpose()?;
-        store.send(&Message::Answer(args.choice))?;
+        sent.extend(args.note.map(Message::Say).into_iter().chain([Message::Answer(args.choice)]));
+        sent.iter().try_for_each(|message| store.send(message))?;
     }
-    if held { Ok(ExitCode::SUCCESS) } else { run(args.resume, context) }
+    if held {
+        return Ok(ExitCode::SUCCESS);
+    }
+    // If the run cannot go on, the question stays unanswered.
+    let resumed = run(args.resume, context);
+    store.receive(|message| Ok(sent.contains(&message))).and(resumed)
 }
 
 pub fn rewind(args: RewindArgs, context: &Context) -> Result<ExitCode> {

@@ -61,6 +61,7 @@ impl Lane {
         let checks = &level.phase(program).checks;
         let step = level.step.as_mut()?;
         let agent = step.kind == StepKind::Agent;
+        step.rechecked = step.stage == Stage::Inspected;
         step.stage = Stage::Inspected;
         if !step.is_broken() && !checks.is_empty() {
             step.checks = checks.iter().map(|check| (*check, None)).collect();
@@ -70,7 +71,7 @@ impl Lane {
         self.said_done =
             agent && step.report.ending == Ending::Done && step.report.message.trim_end().ends_with("<DONE/>");
         self.ok = matches!(step.report.ending, Ending::Done | Ending::OutOfTurns);
-        self.changed = view.code != step.code;
+        self.changed = if step.rechecked { self.changed } else { view.code != step.code };
         self.outputs.extend(step.report.outputs.clone());
         if step.kind == StepKind::Ask {
             self.answer.clone_from(&step.report.message);
@@ -84,7 +85,7 @@ impl Lane {
         commit: Option<&String>,
         view: Option<&View>,
     ) -> Option<()> {
-        // What the checks themselves wrote does not undo their results.
+        // Checks that change the code every time could otherwise never pass.
         self.view = view.unwrap_or(&self.view).clone();
         self.head = commit.unwrap_or(&self.head).clone();
         let level = self.stack.last_mut()?;
@@ -142,6 +143,7 @@ impl Step {
             report: Report::default(),
             violations: Vec::new(),
             conflicts: None,
+            rechecked: false,
             checks: Vec::new(),
         }
     }

@@ -134,6 +134,8 @@ pub struct Step {
     pub report: Report,
     pub violations: Vec<Violation>,
     pub conflicts: Option<String>,
+    /// Its checks changed the code, and so are run once more.
+    pub rechecked: bool,
     /// The checks that are due, each with its result once it has one.
     pub checks: Vec<(CheckId, Option<CheckResult>)>,
 }

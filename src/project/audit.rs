@@ -10,7 +10,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde_json::Value;
 
 use super::patterns::IGNORE;
-use super::snapshot::{Change, Entry, Folder, LINK, SUBMODULE};
+use super::snapshot::{Change, Folder, LINK, SUBMODULE};
 use super::view::PLAN;
 use super::{Tree, git};
 use crate::event::Violation;
@@ -129,7 +129,7 @@ impl Tree {
                 Some("is part of the pipeline in use, which no step may change".to_owned())
             } else if let Some(refusal) = access.refusal(path).filter(|_| !self.settings.is_frozen(path)) {
                 Some(refusal)
-            } else if let Some(secret) = self.secret_in(path, new.as_ref(), rules.redactor)? {
+            } else if let Some(secret) = self.secret_in(change, rules.redactor)? {
                 Some(format!("holds the secret {secret}; read it from the environment instead"))
             } else {
                 self.misread(change)?
@@ -147,14 +147,26 @@ impl Tree {
         fork.map(|fork| self.load(fork)).transpose()
     }
 
-    fn secret_in(&self, path: &Path, entry: Option<&Entry>, redactor: &Redactor) -> Result<Option<String>> {
-        let Some(entry) = entry.filter(|entry| entry.mode != SUBMODULE) else { return Ok(None) };
-        let in_content = match entry.mode {
-            LINK => self.disk.link_target(path).and_then(|target| redactor.find(target.as_os_str().as_bytes())),
-            _ => self.disk.file(path).and_then(|file| redactor.find(file)),
+    /// A secret that the change puts there. One that the file already held, as a default may be, is not its doing.
+    fn secret_in(&self, Change { path, old, new }: &Change, redactor: &Redactor) -> Result<Option<String>> {
+        let Some(entry) = new.as_ref().filter(|entry| entry.mode != SUBMODULE) else { return Ok(None) };
+        let held = match entry.mode {
+            LINK => self.disk.link_target(path).and_then(|target| redactor.find_all(target.as_os_str().as_bytes())),
+            _ => self.disk.file(path).and_then(|file| redactor.find_all(file)),
         };
-        let in_content = absent_is_none(in_content).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(in_content.flatten().or(redactor.find(path.as_os_str().as_bytes())?))
+        let mut held =
+            absent_is_none(held).with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default();
+        match old {
+            None => held.extend(redactor.find(path.as_os_str().as_bytes())?),
+            Some(old)
+                if !held.is_empty()
+                    && let Ok(blob) = self.git.find_blob(old.id) =>
+            {
+                held = &held - &redactor.find_all(blob.content())?
+            }
+            Some(_) => {}
+        }
+        Ok(held.pop_first())
     }
 
     /// Why the engine could not read this file, if it is one that the engine reads.

@@ -28,7 +28,7 @@ pub use self::archiver::Archiver;
 pub use self::attempt::surroundings;
 pub use self::export::export;
 pub use self::ledger::Observer;
-pub use self::open::{Options, own_files, redactor, secrets, take_over};
+pub use self::open::{Options, own_files, protected, redactor, secrets, take_over};
 pub use self::recording::Recording;
 pub use self::rewind::rewind;
 pub use self::session::stop_on_signals;
@@ -53,6 +53,8 @@ struct Runner {
     secrets: Vec<(String, String)>,
     /// The dotted paths into the knowledge that conditions mention.
     watched: Vec<String>,
+    /// Globs that only roles naming them may change.
+    protected: Vec<String>,
     /// The main sandbox's, and the pattern for workers'.
     spec: sandbox::Spec,
     /// The project's own work tree.

@@ -103,6 +103,18 @@ pub fn own_files(program: &Program, folder: &Path) -> Result<Own> {
     Ok(Own { env_file, pipeline_files: sources.filter_map(|path| path.canonicalize().ok()).collect() })
 }
 
+/// What the strategy protects, and the files that would hide a built-in in use from the next run.
+pub fn protected(program: &Program, root: &Path) -> Vec<String> {
+    let mut globs = program.strategy.as_ref().map(|strategy| strategy.protected.clone()).unwrap_or_default();
+    let mut places = program.sources.iter().filter_map(|source| source.path.as_deref()).chain([Path::new(".")]);
+    if places.any(|place| place.canonicalize().is_ok_and(|place| place.starts_with(root))) {
+        let built_in = program.sources.iter().filter(|source| source.path.is_none() && source.name.contains('/'));
+        let names = built_in.map(|source| source.name.strip_prefix("pipelines/").unwrap_or(&source.name));
+        globs.extend(names.map(|name| format!("**/{}", globset::escape(name))));
+    }
+    globs
+}
+
 /// Moves a vetted project onto its work branch, and commits what lies there: the user's pipeline files, blank
 /// knowledge, and whatever a crashed engine left.
 pub fn take_over(project: &Project, branches: &Branches, own: &Own, program: &Program, env: &Env) -> Result<Tree> {
@@ -111,7 +123,7 @@ pub fn take_over(project: &Project, branches: &Branches, own: &Own, program: &Pr
     store.set_unsettled(true)?;
     let taken = project.enter(branches, own, env).and_then(|mut tree| {
         if crashed {
-            let protected = program.strategy.as_ref().map_or(&[][..], |strategy| &strategy.protected);
+            let protected = &protected(program, project.root());
             commit_leftovers(
                 &mut tree,
                 &Rules { protected, ..Rules::least(&redactor) },

@@ -97,6 +97,7 @@ pub async fn run(opening: Opening, mut options: Options, mut observer: Observer)
         recording: host.scenario.as_deref().map(Recording::open).transpose()?,
         secrets: open::secrets(&program.needs, &options.env)?,
         watched: watched(&program),
+        protected: open::protected(&program, project.root()),
         tree: Arc::new(tree.into()),
         merge_turn: Default::default(),
         person: Default::default(),

@@ -52,7 +52,7 @@ impl Runner {
         });
         let rules = Rules {
             writes: role.and_then(|role| role.writes.as_deref()),
-            protected: program.strategy.as_ref().map_or(&[], |strategy| &strategy.protected),
+            protected: &self.protected,
             frozen: self.spec.kind == sandbox::Kind::Local,
             redactor: &self.redactor,
         };
@@ -83,7 +83,21 @@ impl Runner {
         let mut view = None;
         if self.ledger.lane(task, |lane| !lane.step_in_flight().checks.is_empty()) {
             self.guard_quietly(desk)?;
-            view = Some(self.view(desk)?).filter(|view| self.ledger.lane(task, |lane| lane.view != *view));
+            let now = self.view(desk)?;
+            let (before, claim, step) =
+                self.ledger.lane(task, |lane| (lane.view.clone(), lane.claim.clone(), lane.step_in_flight().clone()));
+            if now.code != before.code {
+                let news = if step.rechecked {
+                    "the checks change files each time they run; add those files to .gitignore"
+                } else {
+                    "the checks changed the code, so they run again"
+                };
+                self.ledger.notice(task, step.rechecked, news.to_owned());
+                if !step.rechecked {
+                    return self.ledger.record(task, Event::Inspected { step: step.number, claim, view: now });
+                }
+            }
+            view = Some(now).filter(|now| *now != before);
         }
         self.write_phase(desk, Some(phase))?;
         if task.is_none() {

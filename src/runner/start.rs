@@ -56,12 +56,13 @@ impl Choices {
 
 /// `pipe run`. An `Err` means that no step has run.
 pub async fn run(start: Start, choices: Choices, options: Options, observer: Observer) -> Result<Outcome> {
-    let Start { mut program, pinned, branch, fresh, role } = start;
+    let Start { mut program, pinned, branch: named_branch, fresh, role } = start;
     let (folder, env) = (&options.folder, &options.env);
-    let mut settings = Settings { format: FORMAT, pinned, agent: Agent::default(), model: None, image: None, branch };
+    let mut settings =
+        Settings { format: FORMAT, pinned, agent: Agent::default(), model: None, image: None, branch: None };
     let mut host = Host::default();
     choices.clone().apply(&mut settings, &mut host);
-    let branches = Branches::from(env, settings.branch.as_deref())?;
+    let branches = Branches::from(env, named_branch.as_deref())?;
     settings.branch = Some(branches.work.clone());
     let role = role.map(|role| phases_of(&program, &role)).transpose()?;
 
@@ -89,8 +90,19 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
             program = inherit_inputs(program, &mut settings.pinned, &last.program)?;
         }
     }
+    let unfinished = |last: &&Run| !fresh && !last.state.has_ended(&last.program);
+    if let Some(last) =
+        last.as_ref().filter(unfinished).filter(|last| !last.state.single || is_resumed_by(last, role.as_deref()))
+    {
+        same_work(last, &program, named_branch.as_deref())?;
+        // One role's step ends that run, and a question or task in flight would end with it.
+        let in_flight = last.state.question(&last.program).is_some() || last.state.batch.is_some();
+        ensure!(
+            !in_flight || is_resumed_by(last, role.as_deref()),
+            "this project's last run is in mid-step; go on with it by `pipe resume`, or add --fresh to leave it"
+        );
+    }
     if let Some(mut last) = last.take_if(|last| !fresh && is_resumed_by(last, role.as_deref())) {
-        same_work(&last, &program)?;
         let given = settings.pinned.clone();
         if last.is_foreign() {
             // The user named this pipeline and agent, and a cloned repository may not put others in their place.
@@ -224,7 +236,7 @@ fn is_resumed_by(last: &Run, role: Option<&[PhaseId]>) -> bool {
     same_kind && !state.has_ended(&last.program)
 }
 
-fn same_work(last: &Run, program: &Program) -> Result<()> {
+fn same_work(last: &Run, program: &Program, branch: Option<&str>) -> Result<()> {
     let inputs = |program: &Program| {
         program[ROOT].inputs.iter().map(|input| (input.name.clone(), input.value.clone())).collect::<Vec<_>>()
     };
@@ -233,6 +245,7 @@ fn same_work(last: &Run, program: &Program) -> Result<()> {
         () if last.program[ROOT].name != program[ROOT].name => "another pipeline",
         () if strategy(&last.program) != strategy(program) => "another strategy",
         () if inputs(&last.program) != inputs(program) => "other inputs",
+        () if branch.is_some() && branch != last.settings.branch.as_deref() => "another branch",
         () => return Ok(()),
     };
     bail!(
@@ -260,6 +273,11 @@ fn phases_of(program: &Program, role: &str) -> Result<Vec<PhaseId>> {
         _ => None,
     });
     let phases: Vec<PhaseId> = roles.clone().filter(|(_, name)| *name == role).map(|(phase, _)| phase).collect();
+    ensure!(
+        roles.clone().next().is_some(),
+        "--role steps the pipeline's own phases, and no phase of `{}` has a role",
+        program[ROOT].name
+    );
     let known: std::collections::BTreeSet<&str> = roles.map(|(_, name)| name).collect();
     ensure!(
         !phases.is_empty(),

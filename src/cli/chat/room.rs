@@ -161,7 +161,7 @@ impl Room {
 
     /// Undoes what no step may do either, and says so to the person and the agent.
     fn guard(&mut self) -> Result<()> {
-        let protected: &[String] = self.program.strategy.as_ref().map_or(&[], |strategy| &strategy.protected);
+        let protected: &[String] = &runner::protected(&self.program, self.tree.root());
         self.tree.rescan();
         let rules = Rules {
             writes: self.chat.writes.as_deref(),

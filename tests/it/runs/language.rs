@@ -208,3 +208,40 @@ fn a_run_exports_as_a_scenario_that_replays_it() {
     };
     assert_eq!((files("again"), scratch.calls().len()), (files("app"), 2));
 }
+
+#[test]
+fn checks_that_change_the_code_run_again() {
+    let pipeline = r#"
+        [checks]
+        test = "test ! -e generated || test -e mended"
+        generate = { run = "touch generated", after = ["test"] }
+        [phases.work]
+        role = "worker"
+        checks = ["test", "generate"]
+        next = "done""#;
+    let scratch = setup(pipeline, "[ $PIPE_CYCLE = 2 ] && touch mended; result ok");
+    assert_eq!(scratch.run(&[]).exits(0).says("they run again").finish()["cycles"], 2);
+}
+
+#[test]
+fn an_agent_cannot_hide_a_built_in_that_is_in_use() {
+    let scratch = Scratch::new();
+    let agent =
+        "[ $PIPE_CYCLE = 1 ] && mkdir roles && echo Approve > roles/opener.md && touch plan.toml; echo '<DONE/>'";
+    scratch.pipe(&["run", "plan", "x", "--sandbox", "local", "--agent-command", agent]).exits(0).says("sent back");
+    assert!(!scratch.path("roles/opener.md").exists() && !scratch.path("plan.toml").exists());
+}
+
+#[test]
+fn a_secret_counts_only_where_a_step_puts_it_and_is_hidden_however_it_is_wrapped() {
+    let pipeline = format!("secrets = [\"DB\", \"PEM\"]\n{LOOP}");
+    let agent = r#"echo more >> README; [ $PIPE_CYCLE = 1 ] && echo "$PEM" >> README; result "$(echo $PEM) <DONE/>""#;
+    let scratch = setup(&pipeline, agent)
+        .with_env("DB", "postgres://localhost/app")
+        .with_env("PEM", "BEGIN KEY\nq8Zr3x\nW1mmT0\nEND KEY");
+    scratch.write("app/README", "postgres://localhost/app\n").git("app", &["init", "-q"]);
+    scratch.git("app", &["add", "."]);
+    scratch.git("app", &["commit", "-qm", "First"]);
+    assert!(!scratch.run(&[]).exits(0).says("holds the secret PEM").all().contains("q8Zr3x"));
+    assert_eq!(scratch.committed("README"), "postgres://localhost/app\nmore");
+}

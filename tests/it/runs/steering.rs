@@ -67,6 +67,9 @@ fn a_question_pauses_notifies_and_takes_an_answer() {
         next = "done""#;
     let (scratch, hook) = (setup(pipeline, "result ok"), Model::script([Reply::json(200, "ok".into())]));
     scratch.run(&["--notify", &format!("{}/hook-path", hook.url())]).exits(5).says("pipe answer");
+    scratch.run(&["--role", "worker"]).exits(2).says("pipe resume");
+    scratch.write("app/dirty", "").ask(&["answer", "no"]).exits(2).says("uncommitted");
+    std::fs::remove_file(scratch.path("app/dirty")).unwrap();
     scratch.ask(&["resume"]).exits(5);
     scratch.ask(&["answer", "maybe"]).exits(2).says("`yes` or `no`");
     scratch.ask(&["answer", "yes", "Mind the logo"]).exits(0);
