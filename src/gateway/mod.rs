@@ -38,6 +38,11 @@ use crate::redact::Redactor;
 
 pub type Notice = Arc<dyn Fn(String) + Send + Sync>;
 
+/// Prints each notice to standard error, safe for a terminal.
+pub fn to_stderr() -> Notice {
+    Arc::new(|line| anstream::eprintln!("{}", crate::text::plain(&line)))
+}
+
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Gateway {
