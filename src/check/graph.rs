@@ -45,7 +45,8 @@ pub struct Way {
 #[derive(Clone, Copy)]
 pub struct Reach {
     pub length: Length,
-    node: usize,
+    /// Whose step it is.
+    pub node: usize,
     turn: u32,
 }
 
@@ -82,8 +83,8 @@ pub struct Graph<'m> {
 }
 
 impl<'m> Graph<'m> {
-    pub fn new(model: &'m Model<'m>, given_inputs: bool, loose: bool) -> Self {
-        let (stepper, (nodes, tasks, ids)) = (Stepper::new(model, given_inputs, loose), Default::default());
+    pub fn new(model: &'m Model<'m>, loose: bool) -> Self {
+        let (stepper, (nodes, tasks, ids)) = (Stepper::new(model, loose), Default::default());
         let mut graph = Self { model, nodes, tasks, stepper, ids, work: WORK, room: ROOM };
         for (id, pipeline) in (0..).map(PipelineId).zip(&model.program.pipelines) {
             for (phase, _) in (0..).map(PhaseId).zip(&pipeline.phases).filter(|(_, phase)| phase.each) {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use petgraph::algo::{astar, kosaraju_scc};
 use petgraph::graphmap::DiGraphMap;
 
+use super::exits::{Exits, WayOut};
 use super::extremes::roles_of;
 use super::graph::{Arc, Graph, Tree};
 use super::state::Exit;
@@ -12,11 +13,13 @@ use crate::diagnostic::{Diagnostic, Severity};
 use crate::pipeline::Work;
 use crate::text;
 
+pub const MISSED_EXIT: &str = "missed-exit";
+
 /// Each finding's `path` is once round the loop, from the node that is given with it.
 pub type Finding = (usize, Diagnostic);
 
-/// `exact` is false for a graph whose counters are open, where a loop of states need be none in a real run.
-pub fn find(graph: &Graph, tree: &Tree, exact: bool) -> Vec<Finding> {
+/// A graph whose counters are open has no `exits`: there a loop of states need be none in a real run.
+pub fn find(graph: &Graph, tree: &Tree, exits: Option<&Exits>) -> Vec<Finding> {
     let finder = Finder { graph, tree };
     let asks = |node: usize| matches!(graph.work(node), None | Some(Work::Ask { .. }));
 
@@ -32,10 +35,10 @@ pub fn find(graph: &Graph, tree: &Tree, exact: bool) -> Vec<Finding> {
     let links =
         finder.links(|_, _| true).filter_map(|(from, to)| Some((*stands_for.get(&from)?, *stands_for.get(&to)?)));
     let mut found = finder.report(&links.collect(), |_| Some(UNBOUNDED));
-    if exact {
+    if let Some(exits) = exits {
         let free = finder.links(|node, arc| arc.way.cycles == 0 && !asks(node));
         found.extend(finder.report(&free.collect(), |_| Some(RENEWED)));
-        found.extend(finder.report(&finder.links(|_, arc| !arc.always).collect(), |group| finder.trap(group)));
+        found.extend(finder.report(&finder.links(|_, arc| !arc.always).collect(), |group| finder.trap(group, exits)));
     }
     found
 }
@@ -61,6 +64,12 @@ const TRAP: Fault = (
     "has no way out",
     "add an edge that leaves it, with a condition that can hold, as in { to = \"done\", when = \"said_done\" }",
 );
+const MISSED: Fault = (
+    Severity::Warning,
+    MISSED_EXIT,
+    "has a way out, but a run can miss it, and then only a limit ends that run",
+    "let the condition hold from then on too, as `>=` does in place of `==`: a step that is sent back counts, but takes no edge",
+);
 
 struct Finder<'a> {
     graph: &'a Graph<'a>,
@@ -73,16 +82,17 @@ impl Finder<'_> {
         arcs.filter(move |(node, arc)| keep(*node, arc)).filter_map(|(node, arc)| Some((node, arc.to.next()?)))
     }
 
-    /// A step that merely fails is no way out.
-    fn trap(&self, group: &BTreeSet<usize>) -> Option<Fault> {
-        let arcs = group.iter().flat_map(|node| self.graph.arcs(*node));
-        let mut leaving =
-            arcs.filter(|arc| arc.to != Exit::Unhandled && !arc.to.next().is_some_and(|to| group.contains(&to)));
-        match leaving.clone().all(|arc| arc.always) {
-            false => None,
-            true if leaving.next().is_none() => Some(TRAP),
-            true => Some((Severity::Warning, TRAP.1, "has no way out but an `always` edge", TRAP.3)),
+    /// Judges a loop of states by its loop of phases. A step that merely fails is no way out.
+    fn trap(&self, group: &BTreeSet<usize>, exits: &Exits) -> Option<Fault> {
+        let mut arcs = group.iter().flat_map(|node| self.graph.arcs(*node)).filter(|arc| !arc.always);
+        if arcs.any(|arc| arc.to != Exit::Unhandled && !arc.to.next().is_some_and(|to| group.contains(&to))) {
+            return None;
         }
+        Some(match exits.way_out(*group.first()?) {
+            WayOut::None => TRAP,
+            WayOut::Always => (Severity::Warning, TRAP.1, "has no way out but an `always` edge", TRAP.3),
+            WayOut::Edge => MISSED,
+        })
     }
 
     fn report(&self, links: &DiGraphMap<usize, ()>, judge: impl Fn(&BTreeSet<usize>) -> Option<Fault>) -> Vec<Finding> {

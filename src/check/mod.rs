@@ -3,9 +3,11 @@
 //! `model` works out what can matter where, `step` takes one step in every way that it can go, and `graph` searches
 //! the states that this gives. The other files read findings off the graph.
 
+mod exits;
 mod extremes;
 mod flow;
 mod graph;
+mod inputs;
 mod loops;
 mod model;
 mod script;
@@ -41,9 +43,11 @@ pub struct Proof {
     pub states: usize,
 }
 
-/// Explores every run of a program that the static rules have accepted, for any values of its inputs.
+/// Explores every run of a program that the static rules have accepted. Errors hold for the inputs as they are given;
+/// one that has no value may have any.
 pub fn prove(program: &Program) -> Proof {
-    let model = Model::new(program);
+    let settled = inputs::are_read(program).then(|| inputs::settle(program, None));
+    let model = Model::new(settled.as_ref().unwrap_or(program));
     let exact = Study::new(&model, false);
     let mut proof = Proof { states: exact.graph.nodes.len(), ..Proof::default() };
     proof.fewest_cycles = exact.start().success.map(graph::Reach::cycles);
@@ -51,20 +55,24 @@ pub fn prove(program: &Program) -> Proof {
     exact.guarantees(&mut proof);
     exact.loops(&mut proof);
     if exact.is_complete() {
-        exact.unreached(&mut proof);
+        match settled {
+            Some(_) => Study::new(&Model::new(program), false).other_inputs(&exact, &mut proof),
+            None => exact.unreached(&exact, &mut proof),
+        }
         let (cycles, runs) = extremes::most(&exact.graph, exact.start());
         (proof.most_cycles, proof.most_runs) = (Some(cycles), runs);
     } else {
         drop(exact);
-        Study::new(&model, true).stand_in(&mut proof);
+        Study::new(&model, true).stand_in(&mut proof, settled.is_none());
     }
     proof
 }
 
 /// The shortest run to success with the inputs as they are given.
 pub fn shortest_success(program: &Program) -> Option<Scenario> {
-    let model = Model::new(program);
-    let mut graph = Graph::new(&model, true, false);
+    let settled = inputs::settle(program, Some(&serde_json::Value::Null));
+    let model = Model::new(&settled);
+    let mut graph = Graph::new(&model, false);
     let tree = graph.search(program[ROOT].start, program.limits.cycles);
     Some(script::scenario(&graph, &graph.trail(&tree, tree.success?)))
 }

@@ -8,6 +8,7 @@ use super::flow::{Flow, Length, Live, Point};
 use super::values::{Tests, names};
 use crate::condition::Name;
 use crate::pipeline::{CheckId, Edge, Phase, PhaseId, Pipeline, PipelineId, Program, Work};
+use crate::scenario::may_change_code;
 
 pub struct Model<'a> {
     pub program: &'a Program,
@@ -57,7 +58,7 @@ pub fn included(program: &Program, phase: &Phase) -> BTreeSet<PipelineId> {
 }
 
 /// Whether the phase's own step leaves nothing of the name's earlier value.
-pub fn sets(phase: &Phase, name: &Name) -> bool {
+pub fn sets(program: &Program, phase: &Phase, name: &Name) -> bool {
     let writes = matches!(phase.work, Work::Role(_) | Work::Command(_)) && !phase.each;
     let is_plain = !phase.each && !matches!(phase.work, Work::Pipeline { .. });
     match name {
@@ -65,7 +66,8 @@ pub fn sets(phase: &Phase, name: &Name) -> bool {
         Name::Check(check) => is_plain && phase.checks.contains(check),
         Name::ChecksPassed => is_plain && !phase.checks.is_empty(),
         Name::Answer => matches!(phase.work, Work::Ask { .. }),
-        Name::BacklogOpen | Name::PlanOpen | Name::Knowledge(_) => writes,
+        Name::BacklogOpen | Name::Knowledge(_) => writes,
+        Name::PlanOpen => writes && may_change_code(program, &phase.work),
         Name::Output(_) => writes || matches!(phase.work, Work::Action(_)),
         Name::Input(_) => false,
     }
@@ -104,8 +106,15 @@ impl<'a> Model<'a> {
     fn part(&self, pipeline: &Pipeline) -> Part {
         let (flow, reads, tests) = (Flow::new(pipeline), self.reads(pipeline), Tests::of(edges(pipeline)));
         let most_cycles = self.program.limits.cycles;
+        // The limit on cycles does not bound a phase with no agent.
+        let free = pipeline.phases.iter().filter(|phase| !phase.is_agent_step());
+        let most_steps = free.filter_map(|phase| phase.max_cycles).fold(most_cycles, u32::max);
         let read = |name: &Name| reads.get(name).map_or(&[][..], Vec::as_slice);
-        let facts = self.names.iter().map(|name| flow.live(read(name), |id| sets(&pipeline[id], name), None)).collect();
+        let facts = self
+            .names
+            .iter()
+            .map(|name| flow.live(read(name), |id| sets(self.program, &pipeline[id], name), None))
+            .collect();
         let debts = pipeline.guarantees.iter().map(|guarantee| {
             flow.live(&[Point::Step(guarantee.to)], |id| id == guarantee.from && id != guarantee.to, None)
         });
@@ -125,7 +134,7 @@ impl<'a> Model<'a> {
                 _ => self.values[self.variable(&Name::Answer)].clone(),
             };
             let cycles = Name::Cycles(id);
-            let runs = || (tests.ceiling(&cycles, most_cycles), flow.live(read(&cycles), |_| false, None));
+            let runs = || (tests.ceiling(&cycles, most_steps), flow.live(read(&cycles), |_| false, None));
             Plan {
                 replies,
                 runs: reads.contains_key(&cycles).then(runs),

@@ -32,16 +32,16 @@ pub struct Stepper<'m> {
 }
 
 impl<'m> Stepper<'m> {
-    pub fn new(model: &'m Model<'m>, given_inputs: bool, loose: bool) -> Self {
+    pub fn new(model: &'m Model<'m>, loose: bool) -> Self {
         let (known, choices) = (Known::default(), Choices::default());
-        let world = World { model, known, choices, notes: Vec::new(), places: Vec::new(), claims: &[], given_inputs };
+        let world = World { model, known, choices, notes: Vec::new(), places: Vec::new(), claims: &[] };
         let (tasks, stack, frames) = Default::default();
         Self { world, tasks, loose, stack, frames, in_task: false, ended: false, cycles: 0 }
     }
 
     /// Another that takes the same steps.
     pub fn fresh(&self) -> Self {
-        Self { tasks: self.tasks.clone(), ..Self::new(self.world.model, self.world.given_inputs, self.loose) }
+        Self { tasks: self.tasks.clone(), ..Self::new(self.world.model, self.loose) }
     }
 
     /// Takes the step by the current choices, and returns where it leads and its cycles. `None` if it cannot happen.

@@ -1,14 +1,16 @@
 //! Searches a program from each place where a run can begin, and words what the searches show.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
+use super::exits::Exits;
 use super::graph::{Graph, Reach, Tree};
 use super::model::Model;
 use super::world::{Mark, Note};
 use super::{Proof, loops, script, unreached};
+use crate::condition::Name;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::pipeline::{Guarantee, Pipeline, PipelineId, Program, ROOT, Work};
-use crate::text::counted;
+use crate::text::{self, counted};
 
 pub struct Study<'m> {
     pub graph: Graph<'m>,
@@ -22,7 +24,7 @@ pub struct Study<'m> {
 
 impl<'m> Study<'m> {
     pub fn new(model: &'m Model<'m>, loose: bool) -> Self {
-        let (program, mut graph) = (model.program, Graph::new(model, false, loose));
+        let (program, mut graph) = (model.program, Graph::new(model, loose));
         let mut firsts = vec![program[ROOT].start, program[ROOT].restart];
         firsts.dedup_by_key(|first| first.phase);
         let within: Vec<Tree> = firsts.iter().map(|first| graph.search(*first, program.limits.cycles)).collect();
@@ -114,29 +116,77 @@ impl<'m> Study<'m> {
     }
 
     pub fn guarantees(&self, proof: &mut Proof) {
+        self.breaches(proof, false);
+    }
+
+    /// For a study in which every input is open: adds the warnings that `given`, which takes their values, cannot.
+    pub fn other_inputs(&self, given: &Study, proof: &mut Proof) {
+        self.breaches(proof, true);
+        if self.is_complete() {
+            self.unreached(given, proof);
+        }
+    }
+
+    fn breaches(&self, proof: &mut Proof, with_other_inputs: bool) {
         for (mark, pipeline, guarantee) in self.each_guarantee() {
             let [from, to, through] =
                 [guarantee.from, guarantee.to, guarantee.through].map(|id| &pipeline[id].names[0]);
             let claiming = guarantee.claim.as_ref().map(|claim| format!(" claiming `{claim}`")).unwrap_or_default();
             let breach = format!("a run can go from `{from}` to `{to}` without `{through}`{claiming} in between");
             let help = format!("change an edge on this path, so that the run must pass `{through}`{claiming}");
-            for (runs, severity) in [(&self.within, Severity::Error), (&self.beyond, Severity::Warning)] {
-                if let Some((tree, reach)) = self.trees(runs).find_map(|tree| Some((tree, *tree.marks.get(&mark)?))) {
-                    let proviso = if severity == Severity::Error { "" } else { "if `limits.cycles` is raised, " };
-                    let finding =
-                        Diagnostic::error("guarantee-broken", guarantee.span, proviso.to_owned() + &breach, &help);
-                    self.show(proof, Diagnostic { severity, ..finding }, tree, Some(reach), Some(mark));
-                }
-            }
+            let runs = [&self.within, &self.beyond].into_iter().flat_map(|runs| self.trees(runs));
+            let breaches = runs.filter_map(|tree| Some((tree, *tree.marks.get(&mark)?)));
+            let Some((tree, reach)) = breaches.min_by_key(|(tree, reach)| self.is_late(tree, *reach)) else { continue };
+            let (inputs, late) = (self.guessed(tree, reach), self.is_late(tree, reach));
+            let with = if inputs.is_empty() { String::new() } else { format!("with {}, ", text::list(inputs, "and")) };
+            let raised = if late { "if `limits.cycles` is raised, " } else { "" };
+            let severity = if late || with_other_inputs { Severity::Warning } else { Severity::Error };
+            let finding =
+                Diagnostic::error("guarantee-broken", guarantee.span, format!("{raised}{with}{breach}"), &help);
+            self.show(proof, Diagnostic { severity, ..finding }, tree, Some(reach), Some(mark));
+        }
+    }
+
+    /// Whether the run takes more cycles than the limit. A task's come on top of those spent before its batch.
+    fn is_late(&self, tree: &Tree, reach: Reach) -> bool {
+        let before = match self.graph.nodes[tree.root].state.in_task {
+            true => self.way_to(tree, &self.within).map_or(u32::MAX, |(_, reach)| reach.cycles()),
+            false => 0,
+        };
+        before.saturating_add(reach.cycles()) > self.program.limits.cycles
+    }
+
+    /// The values that the run gives to open inputs.
+    fn guessed(&self, tree: &Tree, reach: Reach) -> BTreeSet<String> {
+        let guess = |note: Note| match note {
+            Note::Knew(Name::Input(name), value) => Some(format!("inputs.{name} = {value}")),
+            _ => None,
+        };
+        self.graph.trail(tree, reach).into_iter().filter_map(guess).collect()
+    }
+
+    /// Shows the run up to where it has missed the way out, unless only a raised limit or an odd input gets it there.
+    fn show_missed(&self, proof: &mut Proof, finding: Diagnostic, tree: &Tree, node: usize, exits: &Exits) {
+        let steps = std::iter::successors(tree.reached.get(&node), |step| tree.reached.get(&step.node));
+        let Some(&last) = tree.reached.get(&node) else { return };
+        let reach = steps.copied().find(|step| exits.can_end(step.node)).unwrap_or(last);
+        if reach.cycles() < self.program.limits.cycles && self.guessed(tree, last).is_empty() {
+            self.show(proof, Diagnostic { path: Vec::new(), ..finding }, tree, Some(reach), None);
         }
     }
 
     pub fn loops(&self, proof: &mut Proof) {
         let runs = if self.beyond.is_empty() { &self.within } else { &self.beyond };
         let can_end: Vec<Vec<bool>> = self.program.pipelines.iter().map(unreached::can_end).collect();
+        let exits = (!self.loose).then(|| Exits::new(&self.graph, self.trees(runs)));
         for tree in self.trees(runs) {
-            for (node, finding) in loops::find(&self.graph, tree, !self.loose) {
-                self.show(proof, finding, tree, tree.reached.get(&node).copied(), None);
+            for (node, finding) in loops::find(&self.graph, tree, exits.as_ref()) {
+                match &exits {
+                    Some(exits) if finding.code == loops::MISSED_EXIT => {
+                        self.show_missed(proof, finding, tree, node, exits)
+                    }
+                    _ => self.show(proof, finding, tree, tree.reached.get(&node).copied(), None),
+                }
             }
             // A loop that only its `max_cycles` ends is no loop of states.
             let is_doomed = |node: &&usize| {
@@ -155,18 +205,24 @@ impl<'m> Study<'m> {
         }
     }
 
-    pub fn unreached(&self, proof: &mut Proof) {
-        let marks =
-            |runs: &[Tree]| -> HashSet<Mark> { self.trees(runs).flat_map(|tree| tree.marks.keys()).copied().collect() };
-        let (seen, beyond) = (marks(&self.within), marks(&self.beyond));
+    /// What `given` reaches counts too. It numbers sub-pipelines in its own way, so only its root's marks are taken.
+    pub fn unreached(&self, given: &Study, proof: &mut Proof) {
+        let marks = |study: &Study, runs: &[Tree]| -> HashSet<Mark> {
+            study.trees(runs).flat_map(|tree| tree.marks.keys()).copied().collect()
+        };
+        let both = |own: &[Tree], other: &[Tree]| -> HashSet<Mark> {
+            let at_root = |mark: &Mark| matches!(mark, Mark::Reached(ROOT, _) | Mark::Took(ROOT, ..));
+            marks(given, other).into_iter().filter(at_root).chain(marks(self, own)).collect()
+        };
+        let (seen, beyond) = (both(&self.within, &given.within), both(&self.beyond, &given.beyond));
         // A limit that is too low has been reported once already.
         let seen = if self.start().success.is_none() && self.start().cut { &beyond } else { &seen };
         proof.diagnostics.extend(unreached::find(self.program, seen, &beyond));
     }
 
     /// Says what is still certain when the exact search has reached its cap. Runs with open counters include every
-    /// real run, so what none of them does, no real run does.
-    pub fn stand_in(&self, proof: &mut Proof) {
+    /// real run, so what none of them does, no real run does. What none reaches is worth a warning only for `any_inputs`.
+    pub fn stand_in(&self, proof: &mut Proof, any_inputs: bool) {
         let mut doubts = Vec::new();
         self.success(proof);
         let has = |proof: &Proof, codes: &[&str]| proof.diagnostics.iter().any(|one| codes.contains(&one.code));
@@ -180,10 +236,10 @@ impl<'m> Study<'m> {
             }
         }
         self.loops(proof);
-        if self.is_complete() {
-            self.unreached(proof);
-        } else {
+        if !self.is_complete() {
             doubts.push((self.program[ROOT].span, "that every loop is bounded"));
+        } else if any_inputs {
+            self.unreached(self, proof);
         }
         let start = format!("the proof is inconclusive: after {} states it has not shown", proof.states);
         let help = "counters that stay in play multiply the states: use fewer or lower `max_cycles`, or `reset = true` on \

@@ -82,7 +82,8 @@ impl<'a> Tests<'a> {
             Name::Input(_) | Name::Knowledge(_) => {
                 let numbers = around(numbers).into_iter().map(|near| near.to_string().parse().unwrap_or_default());
                 let given = special.iter().chain(self.literals(name)).cloned();
-                given.chain(numbers).chain(self.texts(name).into_iter().map(Value::from)).chain([Value::Null]).collect()
+                let absent = matches!(name, Name::Knowledge(_)).then_some(Value::Null);
+                given.chain(numbers).chain(self.texts(name).into_iter().map(Value::from)).chain(absent).collect()
             }
             _ => {
                 let numbers = around(numbers).into_iter().map(|near| near.to_string());

@@ -103,8 +103,6 @@ pub struct World<'m> {
     pub places: Vec<(PipelineId, PhaseId)>,
     /// What the step that has just run may have claimed.
     pub claims: &'m [Value],
-    /// Whether the root's inputs are those that were given, or any.
-    pub given_inputs: bool,
 }
 
 impl<'m> World<'m> {
@@ -154,7 +152,7 @@ impl<'m> World<'m> {
                 Some(literal) => return literal,
             }
         }
-        if self.given_inputs { own(self.places[0].0) } else { self.lookup(name, 0) }
+        self.lookup(name, 0)
     }
 
     fn put(&mut self, fact: Fact<'m>) {
@@ -175,7 +173,8 @@ impl<'m> World<'m> {
 
     /// Opens the results of the phase's step, all but those that its kind of work fixes.
     pub fn open_results(&mut self, phase: &Phase) {
-        self.forget(|name| sets(phase, name));
+        let program = self.model.program;
+        self.forget(|name| sets(program, phase, name));
         if matches!(phase.work, Work::Role(_)) {
             self.set(&Name::Ok, true);
         } else {
@@ -214,7 +213,7 @@ impl<'m> World<'m> {
         let next = self.places.last().map(|(pipeline, phase)| &model.program[*pipeline][*phase]);
         let is_live = |variable: usize| {
             self.places.iter().any(|(pipeline, phase)| model.parts[pipeline.0].facts[variable][phase.0])
-                && !next.is_some_and(|phase| sets(phase, &model.names[variable]))
+                && !next.is_some_and(|phase| sets(model.program, phase, &model.names[variable]))
         };
         let may_pass = |check: &CheckId| {
             let variable = model.variable(&Name::Check(*check));

@@ -12,7 +12,7 @@ use crate::load::builtin;
 use crate::pipeline::{Edge, Pipeline, Program, ROOT};
 use crate::text;
 
-/// Scenarios by their file's name less `.toml`. One that cannot be read leaves the others to run.
+/// Scenarios by their file's name less `.toml`, or by their folder's. One that cannot be read leaves the others to run.
 type Found = Vec<(String, Result<Scenario>)>;
 
 /// The folder `scenarios/<the pipeline file's stem>` beside the root pipeline, and what it holds.
@@ -20,7 +20,10 @@ pub fn beside(program: &Program) -> Result<(PathBuf, Found)> {
     let source = &program.sources[program[ROOT].span.file];
     let folder_of = |file: &Path| file.with_file_name("scenarios").join(file.file_stem().unwrap_or_default());
     let shown = folder_of(Path::new(&source.name));
-    let stem = |name: &str| name.strip_suffix(".toml").filter(|stem| !stem.contains('/')).map(str::to_owned);
+    let stem = |name: &str| {
+        let stem = name.strip_suffix("/scenario.toml").or(name.strip_suffix(".toml"));
+        stem.filter(|stem| !stem.contains('/')).map(str::to_owned)
+    };
     let mut found = Found::new();
     match source.path.as_deref().map(|path| std::fs::read_dir(folder_of(path))) {
         None => found.extend(builtin::files(&shown.to_string_lossy()).filter_map(|(name, bytes)| {
@@ -30,9 +33,12 @@ pub fn beside(program: &Program) -> Result<(PathBuf, Found)> {
         Some(entries) => {
             for entry in entries.with_context(|| format!("cannot list {}", shown.display()))? {
                 let entry = entry?;
-                found.extend(
-                    stem(&entry.file_name().to_string_lossy()).map(|stem| (stem, Scenario::read(&entry.path()))),
-                );
+                let inner = if entry.path().is_dir() { "/scenario.toml" } else { "" };
+                let name = entry.file_name().to_string_lossy().into_owned() + inner;
+                let file = entry.path().with_file_name(&name);
+                // A folder with no scenario in it may hold the patches of one.
+                let stem = stem(&name).filter(|_| inner.is_empty() || file.exists());
+                found.extend(stem.map(|stem| (stem, Scenario::read(&file))));
             }
         }
     }

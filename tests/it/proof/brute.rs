@@ -142,7 +142,8 @@ impl Brute<'_> {
                 one(finished)
             }
             Command::Include(id) => {
-                one(Event::PipelineStarted { pipeline: program[id].name.clone(), inputs: BTreeMap::new() })
+                let inputs = pipe::prompt::arguments(&phase.with, lane, &serde_json::Value::Null).unwrap();
+                one(Event::PipelineStarted { pipeline: program[id].name.clone(), inputs })
             }
             Command::Survey => {
                 let tasks = vec![Task { id: "T".into(), ..Task::default() }; lane.view.open_tasks as usize];

@@ -95,7 +95,79 @@ fn a_loop_needs_a_way_out() {
     assert_eq!(findings(&proof("", &bounded)), ["Warning no-way-out a b"]);
     let missed =
         "a = { role = 'worker', next = [{ to = 'done', when = 'cycles.a == 1 and said_done' }, { to = 'a' }] }";
-    assert_eq!(findings(&proof("", missed)), ["Error no-way-out a a a a"]);
+    assert_eq!(findings(&proof("", missed)), ["Warning missed-exit a a"]);
+}
+
+/// One agent that repeats until the condition holds.
+fn until(when: &str) -> String {
+    format!("a = {{ role = 'worker', next = [{{ to = 'done', when = \"{when}\" }}, {{ to = 'a' }}] }}")
+}
+
+const INPUTS: &str = "inputs = { n = { default = 3 }, mode = { default = 'quick' }, open = { description = 'Any' } }";
+
+#[test]
+fn a_way_out_that_a_run_can_miss_is_only_a_warning() {
+    for (when, path) in
+        [("cycles.a == 3", "a a a a"), ("cycles.a == inputs.n", "a a a a"), ("cycles.a in [3, 4]", "a a a a a")]
+    {
+        let proof = proof(INPUTS, &until(when));
+        assert_eq!(findings(&proof), [format!("Warning missed-exit {path}")], "{when}");
+        assert_eq!((proof.fewest_cycles, proof.most_cycles), (Some(3), Some(3)));
+    }
+    assert_eq!(findings(&proof("limits.cycles = 3", &until("cycles.a == 3"))), NONE);
+    let pair = "a = { role = 'worker', next = 'r' }
+                r = { role = 'judge', next = [{ to = 'done', when = 'cycles.r == 2' }, { to = 'a' }] }";
+    assert_eq!(findings(&proof("", pair)), ["Warning missed-exit a r r r"]);
+}
+
+#[test]
+fn an_input_is_taken_at_its_value() {
+    for (when, fewest) in [
+        ("cycles.a >= inputs.n", 3),
+        ("inputs.mode == 'quick' and said_done", 1),
+        ("inputs.mode in outputs.tags and backlog.open == inputs.n", 1),
+        ("claim == inputs.mode", 1),
+        ("cycles.a >= inputs.open", 1),
+        ("inputs.open == 'quick' and said_done", 1),
+    ] {
+        let proof = proof(INPUTS, &until(when));
+        assert_eq!((findings(&proof), proof.fewest_cycles), (vec![], Some(fewest)), "{when}");
+    }
+    let never = findings(&proof(INPUTS, &until("inputs.mode == 'slow'")));
+    assert!(never[0] == "Error no-success" && never[1].starts_with("Error no-way-out"), "{never:?}");
+    let far = proof("limits.cycles = 2\ninputs.n.default = 6", &until("cycles.a >= inputs.n"));
+    assert_eq!(findings(&far), ["Error limit-too-low a a a a a a done"]);
+    let polls = until("cycles.a >= inputs.n").replace("role = 'worker'", "run = 'true', max_cycles = 50");
+    assert_eq!(findings(&proof("inputs.n.default = 40", &polls)), NONE);
+}
+
+#[test]
+fn a_guarantee_that_only_other_inputs_break_is_a_warning() {
+    let with = |input: &str| {
+        let top = format!("inputs.mode = {{ {input} }}\nguarantees = [{{ from = 'a', to = 'done', through = 'b' }}]");
+        let a = until("inputs.mode == 'quick'").replace("{ to = 'a' }", "{ to = 'b' }");
+        proof(&top, &format!("{a}\nb = {{ role = 'judge', next = 'done' }}"))
+    };
+    let careful = with("default = 'careful'");
+    assert_eq!(findings(&careful), ["Warning guarantee-broken a done"]);
+    assert!(careful.diagnostics[0].message.contains(r#"inputs.mode = "quick""#));
+    assert_eq!(findings(&with("default = 'quick'")), ["Error guarantee-broken a done"]);
+    assert_eq!(findings(&with("description = 'How'")), ["Error guarantee-broken a done"]);
+}
+
+#[test]
+fn values_reach_sub_pipelines_and_their_tasks() {
+    let inner = source("inputs.rounds.default = 1", &until("cycles.a >= inputs.rounds"));
+    let middle = source(
+        "inputs.k.default = 1",
+        "a = { pipeline = 'inner.toml', each = 'task', with = { rounds = '{{ inputs.k }}' }, next = 'done' }",
+    );
+    let body = "a = { pipeline = 'inner.toml', with = { rounds = '{{ inputs.n + 1 }}' }, next = 'b' }
+                b = { pipeline = 'inner.toml', with = { rounds = 2 }, next = [{ to = 'c', when = 'backlog.open == 1' }, { to = 'b' }] }
+                c = { pipeline = 'middle.toml', with = { k = '{{ inputs.n }}' }, next = 'done' }";
+    let proof =
+        prove(&program(folder(&source(INPUTS, body)).write("inner.toml", &inner).write("middle.toml", &middle)));
+    assert_eq!((findings(&proof), proof.fewest_cycles), (vec![], Some(4 + 2 + 3)));
 }
 
 #[test]
@@ -124,6 +196,7 @@ fn a_fact_lasts_until_a_step_can_change_it() {
     };
     let (action, judge, command) = ("action = 'promote'", "role = 'judge'", "run = 'true'");
     assert_eq!([action, judge, command].map(|work| across(work, "backlog.open == 0")), [false, true, true]);
+    assert_eq!([action, judge, command].map(|work| across(work, "plan.open == 0")), [false, false, true]);
     assert_eq!([action, judge, command].map(|work| across(work, "checks.passed")), [false, false, true]);
     assert_eq!([action, judge, command].map(|work| across(work, "outputs.size > 2")), [true, true, true]);
     let edges = "[{ to = 'b', when = 'inputs.mode == 2' }, { to = 'done' }]";

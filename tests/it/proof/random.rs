@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pipe::check::{Proof, prove, shortest_success};
 use pipe::event::{Event, Outcome, Rule};
 use pipe::machine::State;
-use pipe::pipeline::{Program, ROOT};
+use pipe::pipeline::{Phase, Program, ROOT, Work};
 use pipe::scenario::{self, Scenario};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -13,7 +13,7 @@ use proptest::test_runner::RngSeed;
 
 use super::{brute, folder, program};
 
-const TESTS: [&str; 15] = [
+const TESTS: [&str; 22] = [
     "claim == 'yes'",
     "claim != 'yes'",
     "ok",
@@ -29,6 +29,13 @@ const TESTS: [&str; 15] = [
     "cycles.p0 > 1",
     "cycles.p1 < 2",
     "last_phase == 'p1'",
+    "cycles.p0 == 2",
+    "cycles.p1 in [1, 2]",
+    "cycles.p0 >= inputs.n",
+    "cycles.p1 == inputs.n",
+    "inputs.word == 'yes'",
+    "inputs.word in ['no', 'stop']",
+    "claim == inputs.word",
 ];
 const LEAVES: [&str; 6] = [
     "role = 'worker'",
@@ -38,7 +45,7 @@ const LEAVES: [&str; 6] = [
     "action = 'promote'",
     "ask = 'Go?'\nchoices = ['yes', 'no']",
 ];
-const INCLUDES: &str = "pipeline = 'inner.toml'";
+const INCLUDES: &str = "pipeline = 'inner.toml'\nwith = { n = '{{ inputs.n - 1 }}', word = '{{ inputs.word }}' }";
 const BATCH: &str = "role = 'worker'\neach = 'task'";
 
 fn edge(phases: usize, guarded: bool) -> impl Strategy<Value = String> {
@@ -80,7 +87,10 @@ fn file(name: &'static str, phases: usize, works: Vec<&'static str>) -> impl Str
         let phases: String = phases.iter().enumerate().map(|(id, phase)| format!("[phases.p{id}]\n{phase}")).collect();
         let phases = if phases.contains("ask =") { phases } else { phases.replace("answer == 'no'", "not changed") };
         let ends = "[phases.done]\nend = 'success'\n[phases.lost]\nend = 'failure'\n";
-        format!("name = '{name}'\nstart = 'p0'\n{always}[checks]\na = '{name} a'\nb = '{name} b'\n{phases}{ends}")
+        let inputs = "inputs = { n = { default = 2 }, word = { default = 'yes' } }\n";
+        format!(
+            "name = '{name}'\nstart = 'p0'\n{inputs}{always}[checks]\na = '{name} a'\nb = '{name} b'\n{phases}{ends}"
+        )
     })
 }
 
@@ -114,7 +124,12 @@ proptest! {
         let program = program(scratch.write("inner.toml", &inner));
         let (proof, truth) = (prove(&program), brute::play_all(&program, &format!("{main}{inner}")));
         let has = |code: &str| proof.diagnostics.iter().any(|one| one.code == code && one.is_error());
+        let reads_inputs = [&main, &inner].iter().flat_map(|text| text.lines()).any(|line| line.contains("when") && line.contains("inputs."));
         prop_assert!(!has("inconclusive"));
+        for trap in proof.diagnostics.iter().filter(|one| one.code == "no-way-out" && one.is_error()) {
+            let phase = program[ROOT].phases.iter().find(|phase| phase.span == trap.span);
+            prop_assert!(!phase.is_some_and(|phase| leads_to_an_end(&program, &truth, phase)));
+        }
         prop_assert_eq!(proof.fewest_cycles, truth.fewest);
         prop_assert_eq!(has("no-success") || has("limit-too-low"), truth.fewest.is_none());
         prop_assert_eq!(has("guarantee-broken"), truth.broken.is_some());
@@ -124,13 +139,17 @@ proptest! {
             prop_assert_eq!(&proof.most_runs, &truth.most_runs);
         }
         if truth.fewest.is_some() {
-            compare_unreached(&program, &proof, &truth, main.contains(BATCH));
+            compare_unreached(&program, &proof, &truth, main.contains(BATCH), reads_inputs);
             let walk = scenario::play(&program, &shortest_success(&program).unwrap(), "", 1);
             let Event::RunFinished { outcome, cycles, .. } = walk.records.last().unwrap().event else { panic!("{:?}", walk.mismatch) };
             prop_assert_eq!((outcome, Some(cycles), walk.mismatch), (Outcome::Success, truth.fewest, None));
         }
         for (index, example) in &proof.counterexamples {
             let fault = &proof.diagnostics[*index];
+            if !example.inputs.is_empty() {
+                prop_assert!(!fault.is_error(), "every input has a value");
+                continue;
+            }
             let mut unlimited = program.clone();
             unlimited.limits.cycles = 1000;
             let (owed, state) = replay(&unlimited, example, &fault.path);
@@ -142,16 +161,38 @@ proptest! {
     }
 }
 
-fn compare_unreached(program: &Program, proof: &Proof, truth: &brute::Truth, has_batch: bool) {
+/// By edges that some run takes, and past no `max_cycles`, which might turn a run aside.
+fn leads_to_an_end(program: &Program, truth: &brute::Truth, from: &Phase) -> bool {
+    let (mut todo, mut seen) = (vec![from], BTreeSet::new());
+    while let Some(phase) = todo.pop() {
+        if matches!(phase.work, Work::End { .. }) {
+            return true;
+        }
+        let name = &phase.names[0];
+        if seen.insert(name) {
+            let taken = phase
+                .next
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| truth.taken.contains(&(name.clone(), Rule::Next(*index))));
+            todo.extend(taken.map(|(_, edge)| &program[ROOT][edge.to.phase]).filter(|to| to.max_cycles.is_none()));
+        }
+    }
+    false
+}
+
+/// Other inputs may lead where no run with these does, so with `reads_inputs` a warning may be absent.
+fn compare_unreached(program: &Program, proof: &Proof, truth: &brute::Truth, has_batch: bool, reads_inputs: bool) {
     let root = &program[ROOT];
     let warned = |code: &str, span| proof.diagnostics.iter().any(|one| one.code == code && one.span == span);
+    let agrees = |warned: bool, seen: bool| warned != seen || (reads_inputs && !warned);
     let check = |from: &str, rule: Rule, span| {
         let taken = truth.taken.contains(&(from.to_owned(), rule));
-        assert_eq!(warned("unreachable-edge", span), !taken, "{from} {rule:?}");
+        assert!(agrees(warned("unreachable-edge", span), taken), "{from} {rule:?}");
     };
     for phase in &root.phases {
         let name = &phase.names[0];
-        assert_eq!(warned("unreachable-phase", phase.span), !truth.reached.contains(name), "{name}");
+        assert!(agrees(warned("unreachable-phase", phase.span), truth.reached.contains(name)), "{name}");
         if truth.reached.contains(name) {
             phase.next.iter().enumerate().for_each(|(index, edge)| check(name, Rule::Next(index), edge.span));
             phase.on_limit.iter().enumerate().for_each(|(index, edge)| check(name, Rule::OnLimit(index), edge.span));

@@ -45,6 +45,14 @@ fn a_key_that_would_do_nothing_is_refused() {
 }
 
 #[test]
+fn a_folder_as_export_writes_it_is_a_scenario() {
+    let scratch = folder(SMALL);
+    scratch.write("scenarios/main/exported/scenario.toml", documented()).write("scenarios/main/exported/1.patch", "");
+    scratch.write("scenarios/main/patches/other.toml", "no scenario");
+    scratch.pipe(&["test", "main.toml"]).exits(0).says("ok      exported\n").says("1 passed, 0 failed");
+}
+
+#[test]
 fn with_no_scenario_the_test_is_bad_usage() {
     folder(SMALL).pipe(&["test", "main.toml"]).exits(2).says("scenarios/main/NAME.toml");
 }
