@@ -16,7 +16,7 @@ mod prompt;
 mod release;
 mod resume;
 mod run;
-mod session;
+pub mod session;
 mod status;
 mod steer;
 mod test;

@@ -39,15 +39,8 @@ pub struct Flags {
     /// Play this file, or built-in recording, in place of the agent
     #[arg(long, value_name = "FILE")]
     pub scenario: Option<PathBuf>,
-    /// Where steps run [default: docker]
-    #[arg(long)]
-    sandbox: Option<sandbox::Kind>,
-    /// The sandbox's image
-    #[arg(long, value_name = "NAME")]
-    image: Option<String>,
-    /// Let the sandbox reach this host too: NAME, NAME:PORT or *.DOMAIN
-    #[arg(long, value_name = "HOST")]
-    allow_host: Vec<String>,
+    #[command(flatten)]
+    reach: Reach,
     /// Let a pipeline that asks for it deploy to production
     #[arg(long)]
     allow_production: bool,
@@ -66,12 +59,26 @@ pub struct Flags {
     /// Post a Slack-compatible message here when the run ends, pauses or waits long
     #[arg(long, value_name = "URL")]
     notify: Option<String>,
-    /// Let a run that came with a cloned repository have the variables that it names
-    #[arg(long)]
-    trust: bool,
     /// Print one event a line, as JSON
     #[arg(long)]
     json: bool,
+}
+
+/// The sandbox, and what it may have of the host. Every command that starts one takes these.
+#[derive(clap::Args, Default)]
+pub struct Reach {
+    /// Where processes run [default: docker; to go on with a run, its own]
+    #[arg(long)]
+    pub sandbox: Option<sandbox::Kind>,
+    /// The sandbox's image
+    #[arg(long, value_name = "NAME")]
+    pub image: Option<String>,
+    /// Let the sandbox reach this host too: NAME, NAME:PORT or *.DOMAIN
+    #[arg(long, value_name = "HOST")]
+    pub allow_host: Vec<String>,
+    /// Let a run that came with a cloned repository have the variables that it names
+    #[arg(long)]
+    pub trust: bool,
 }
 
 /// `--set`, for the commands that have no other overrides.
@@ -116,13 +123,13 @@ impl Flags {
         let choices = Choices {
             agent: self.agent_command.map(Agent::Command).or(named),
             model: self.model,
-            image: self.image,
-            sandbox: self.sandbox,
-            allow_hosts: self.allow_host,
+            image: self.reach.image,
+            sandbox: self.reach.sandbox,
+            allow_hosts: self.reach.allow_host,
             allow_production: self.allow_production,
             notify: self.notify,
             scenario: self.scenario,
-            trust: self.trust,
+            trust: self.reach.trust,
         };
         let options =
             Options { folder, env, jobs: self.jobs.map(usize::from), confirm: self.confirm, serve: self.serve };

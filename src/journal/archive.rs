@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use super::store::names;
 use super::{Reader, Run, Store};
 use crate::event::{Event, Record};
-use crate::project::Archive;
+use crate::project::{Archive, make_private};
 use crate::redact::Redactor;
 
 /// The file that holds how many bytes of the journal the branch has.
@@ -44,7 +44,7 @@ pub fn archive(store: &Store, run: &str, branch: &Archive, redactor: &Redactor) 
             return Ok(());
         }
         let mut put = |path: String, bytes: &[u8]| {
-            store.make(&mirror.join(run).join("events"))?;
+            make_private(&mirror.join(run).join("events"))?;
             store.write(&mirror.join(&path), bytes).map(|()| paths.push(path.into()))
         };
         put(format!("{run}/events/{from:012}.jsonl"), &segment)?;
@@ -91,7 +91,7 @@ fn restore_run(store: &Store, run: &str) -> Result<()> {
     let here = fs::read(to.join(Run::JOURNAL)).unwrap_or_default();
     if journal.len() > here.len() {
         ensure!(journal.starts_with(&here), "it has gone on both here and in another clone");
-        store.make(&to)?;
+        make_private(&to)?;
         store.write(&to.join(Run::SETTINGS), &fs::read(from.join(Run::SETTINGS))?)?;
         // The settings are another machine's, so what this one allowed the run no longer holds.
         crate::knowledge::disk::absent_is_none(fs::remove_file(to.join(Run::HOST)))?;

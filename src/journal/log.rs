@@ -1,9 +1,9 @@
 //! A process's output on disk: compressed, and of bounded size.
 
 use std::collections::VecDeque;
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
@@ -29,7 +29,7 @@ impl Log {
 
     /// Opens a file that is private to the user, for appending.
     pub fn create(path: &Path) -> io::Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+        crate::project::make_private(path.parent().unwrap_or(path)).map_err(io::Error::other)?;
         File::options().append(true).create(true).mode(0o600).open(path)
     }
 

@@ -11,10 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reader, Store, Writer};
 use crate::agent::Agent;
+use crate::env::Env;
 use crate::event::{Event, FORMAT, Record};
 use crate::load::Pinned;
 use crate::machine::State;
 use crate::pipeline::{AgentKind, Program, Role};
+use crate::project::make_private;
 use crate::sandbox;
 
 /// Records between snapshots, and so the most that opening a run replays.
@@ -140,6 +142,20 @@ impl Run {
         !self.path(Self::HOST).exists()
     }
 
+    /// Refuses to hand the host's variables to a foreign run's pipeline, unless the user trusts it.
+    pub fn vouch(&self, env: &Env, trust: bool) -> Result<()> {
+        let needs = &self.program.needs;
+        let named = needs.secrets.iter().chain(needs.mcp.values().flat_map(|server| &server.key));
+        let names = named.map(|variable| variable.name.clone()).chain(crate::release::tokens(&self.program));
+        let taken: Vec<String> = names.filter(|name| env.get(name).is_some()).collect();
+        ensure!(
+            trust || taken.is_empty() || !self.is_foreign(),
+            "this run came with the repository, and its pipeline asks for {}; add --trust to hand that over",
+            crate::text::list(&taken, "and")
+        );
+        Ok(())
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.store.live().join(&self.id).join(name)
     }
@@ -158,7 +174,7 @@ impl Run {
     }
 
     pub fn save(&self) -> Result<()> {
-        self.store.make(&self.path(""))?;
+        make_private(&self.path(""))?;
         self.store.write(&self.path(Self::SETTINGS), &serde_json::to_vec(&self.settings)?)?;
         self.store.write(&self.path(Self::HOST), &serde_json::to_vec(&self.host)?)
     }

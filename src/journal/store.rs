@@ -1,7 +1,6 @@
 //! The state folder: which runs exist, which engine holds the project, and messages for it.
 
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::Run;
-use crate::project::Project;
+use crate::project::{Project, make_private};
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -49,15 +48,6 @@ impl Store {
         Ok(store)
     }
 
-    /// Makes a folder of the store, private to the user.
-    pub(super) fn make(&self, dir: &Path) -> Result<()> {
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(dir)
-            .with_context(|| format!("cannot create {}", dir.display()))
-    }
-
     pub(super) fn live(&self) -> PathBuf {
         self.dir.join("live")
     }
@@ -78,7 +68,7 @@ impl Store {
     }
 
     pub fn lock(&self) -> Result<Lock> {
-        self.make(&self.mirror())?;
+        make_private(&self.mirror())?;
         let file = File::options().write(true).create(true).truncate(false).open(self.dir.join("lock"))?;
         for tries in 0.. {
             match file.try_lock() {
@@ -153,7 +143,7 @@ impl Store {
 
     pub fn send(&self, message: &Message) -> Result<()> {
         let inbox = self.dir.join("inbox");
-        self.make(&inbox)?;
+        make_private(&inbox)?;
         let name = format!("{}-{}.json", jiff::Timestamp::now().as_nanosecond(), std::process::id());
         self.write(&inbox.join(name), &serde_json::to_vec(message)?)
     }
@@ -172,7 +162,7 @@ impl Store {
     }
 
     /// Writes a whole file or nothing.
-    pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let write = || -> std::io::Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
             std::io::Write::write_all(&mut file, bytes)?;

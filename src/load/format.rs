@@ -39,7 +39,7 @@ pub const URL: Format = Format {
     accepts: |text| url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https")),
 };
 pub const HOST: Format = Format {
-    expected: r#"a host's name, such as "registry.npmjs.org" or "*.github.com""#,
+    expected: r#"a host's name, such as "packages.example.com" or "*.github.com""#,
     accepts: |text| !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "*.-_:[]".contains(c)),
 };
 pub const HEADER: Format = Format {

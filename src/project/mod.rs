@@ -119,7 +119,8 @@ fn export(git: &Repository, commit: &str, dir: &Path) -> Result<()> {
     git::apply(git, &Disk::open(dir)?, &Folder::load(git, tree, None)?.files())
 }
 
-fn make_private(folder: &Path) -> Result<()> {
+/// Makes a folder that only the user can enter.
+pub fn make_private(folder: &Path) -> Result<()> {
     let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
     made.with_context(|| format!("cannot create {}", folder.display()))
 }

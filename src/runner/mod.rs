@@ -1,6 +1,7 @@
 //! The loop that joins the machine to the world: decide, record the intent, act, record the result.
 
 mod archiver;
+mod assemble;
 mod attempt;
 mod checks;
 pub mod commits;
@@ -24,7 +25,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
-pub use self::archiver::Archiver;
+use self::archiver::Archiver;
 pub use self::attempt::surroundings;
 pub use self::export::export;
 pub use self::ledger::Observer;

@@ -1,7 +1,6 @@
 //! One session of a run: from its start or resume to its halt.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,112 +8,26 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::assemble::Opening;
 use super::desk::Desk;
-use super::ledger::{Ledger, Observer};
-use super::notify::Notifier;
-use super::open::{self, Options};
-use super::{Archiver, Halt, Recording, Runner, commits};
-use crate::condition::{Expr, Name};
+use super::ledger::Observer;
+use super::open::Options;
+use super::{Archiver, Halt, Recording, Runner};
 use crate::event::{Event, FORMAT, Outcome};
-use crate::gateway::Gateway;
-use crate::journal::{Lock, Run};
+use crate::journal::Lock;
 use crate::machine;
-use crate::pipeline::{Entry, Program, ROOT};
-use crate::project::{Branches, Own, Project, Tree};
-use crate::release::{self, Release};
-use crate::sandbox::{Notice, Spec};
+use crate::pipeline::{Entry, ROOT};
+use crate::project::Tree;
 
-/// A project that is held and on its work branch, with the run that will work in it.
-pub struct Opening {
-    pub run: Run,
-    pub project: Project,
-    pub tree: Tree,
-    pub branches: Branches,
-    pub own: Own,
-    /// For a new run: its first phase, and whether it is a single role's.
-    pub begins: Option<(Entry, bool)>,
-    pub lock: Lock,
-}
-
-/// An `Err` means that the session never began.
-pub async fn run(opening: Opening, mut options: Options, mut observer: Observer) -> Result<Outcome> {
-    let Opening { run, project, tree, branches, own, begins, lock } = opening;
-    options.env = release::with_bypass(options.env, project.root());
-    let (id, program, settings, host, store) =
-        (run.id.clone(), run.program.clone(), run.settings.clone(), run.host.clone(), run.store.clone());
-    let redactor = open::redactor(&program, &options.env);
-    let subject = format!("`{}` in {}", program[ROOT].name, project.root().file_name().unwrap_or_default().display());
-    let notifier = Notifier::new(host.notify.as_deref(), &subject, redactor.clone())?;
-
-    let this = Arc::new(OnceLock::<Weak<Runner>>::new());
-    let archiver = Archiver::start(store.clone(), id.clone(), project.archive()?, redactor.clone(), {
-        let this = this.clone();
-        move || drop(this.get().and_then(Weak::upgrade).inspect(|runner| runner.release.push_soon()))
-    });
-    let (wake, news) = (archiver.waker(), notifier.clone());
-    let ledger = Arc::new(Ledger::new(
-        run,
-        redactor.clone(),
-        Box::new(move |record, run| {
-            if matches!(
-                record.event,
-                Event::RunStarted { .. } | Event::Routed { .. } | Event::Waiting { .. } | Event::TaskFinished { .. }
-            ) {
-                wake();
-            }
-            news.observe(record);
-            observer(record, run);
-        }),
-    ));
-    let notice: Notice = Arc::new({
-        let ledger = ledger.clone();
-        move |message| ledger.notice(None, true, message)
-    });
-    let spec = Spec {
-        kind: host.sandbox.unwrap_or_default(),
-        name: id.clone(),
-        root: tree.root().to_owned(),
-        git_dir: Some(tree.git_dir().to_owned()),
-        state_dir: store.dir.clone(),
-        image: settings.image.clone(),
-        needs: program.needs.clone(),
-        env: options.env.clone(),
-        hidden: own.env_file.into_iter().collect(),
-        read_only: own.pipeline_files,
-        gateway: Gateway::new(&options.env, &program.needs, &host.allow_hosts, notice.clone())?,
-        notice,
-    };
-    let folder = project.root().to_owned();
-    let runner = Arc::new(Runner {
-        commits: commits::Commits::open(&folder)?,
-        release: Release::new(release::Config {
-            folder,
-            branches,
-            sandbox: spec.clone(),
-            allow_production: host.allow_production,
-            redactor: redactor.clone(),
-        })?,
-        recording: host.scenario.as_deref().map(Recording::open).transpose()?,
-        secrets: open::secrets(&program.needs, &options.env)?,
-        watched: watched(&program),
-        protected: open::protected(&program, project.root()),
-        tree: Arc::new(tree.into()),
-        merge_turn: Default::default(),
-        person: Default::default(),
-        stop: Default::default(),
-        stop_after_step: Default::default(),
-        id,
-        program,
-        settings,
-        store,
-        options,
-        ledger,
-        redactor,
-        spec,
-        notifier,
-    });
-    let _ = this.set(Arc::downgrade(&runner));
-
+/// `begins` is a new run's first phase, and whether it is a single role's. An `Err` means that the session never began.
+pub async fn run(
+    opening: Opening,
+    begins: Option<(Entry, bool)>,
+    lock: Lock,
+    options: Options,
+    observer: Observer,
+) -> Result<Outcome> {
+    let (runner, archiver) = Runner::assemble(opening, options, observer)?;
     let signals = stop_on_signals(runner.stop.clone())?;
     let mut desk = Desk::new(runner.tree.clone(), runner.spec.clone());
     let inbox = runner.watch_inbox();
@@ -255,20 +168,4 @@ pub fn stop_on_signals(stop: CancellationToken) -> Result<AbortOnDropHandle<()>>
         futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
         stop.cancel();
     })))
-}
-
-fn watched(program: &Program) -> Vec<String> {
-    let mut paths = BTreeSet::new();
-    for pipeline in &program.pipelines {
-        let edges =
-            pipeline.phases.iter().flat_map(|phase| phase.next.iter().chain(&phase.on_limit)).chain(&pipeline.always);
-        for when in edges.flat_map(|edge| &edge.when) {
-            when.expr.walk(&mut |expr| {
-                if let Expr::Name(Name::Knowledge(path)) = expr {
-                    paths.insert(path.clone());
-                }
-            });
-        }
-    }
-    paths.into_iter().collect()
 }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::assemble::Opening;
 use super::ledger::Observer;
 use super::open::{Options, own_files, preflight, put_away, redactor, take_over};
-use super::session::{self, Opening};
+use super::session;
 use crate::agent::Agent;
 use crate::event::{FORMAT, Outcome};
 use crate::journal::{self, Host, Message, Run, Settings, Store};
@@ -102,7 +103,9 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
             "this project's last run is in mid-step; go on with it by `pipe resume`, or add --fresh to leave it"
         );
     }
-    if let Some(mut last) = last.take_if(|last| !fresh && is_resumed_by(last, role.as_deref())) {
+    if let Some((mut last, lock)) =
+        last.take_if(|last| !fresh && is_resumed_by(last, role.as_deref())).and_then(|last| Some((last, lock.take()?)))
+    {
         let given = settings.pinned.clone();
         if last.is_foreign() {
             // The user named this pipeline and agent, and a cloned repository may not put others in their place.
@@ -145,12 +148,8 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
     let recorded = (tree.knowledge().phase()?, tree.knowledge().pipeline()?);
     let at = beginning(&program, recorded, fresh, role.as_deref());
     let run = Run::new(&store, program, settings, host)?;
-    session::run(
-        Opening { run, project, tree, branches, own, begins: Some((at, role.is_some())), lock },
-        options,
-        observer,
-    )
-    .await
+    session::run(Opening { run, project, tree, branches, own }, Some((at, role.is_some())), lock, options, observer)
+        .await
 }
 
 /// `pipe resume`.
@@ -172,15 +171,7 @@ pub async fn resume(
         }
         return Ok(Outcome::Success);
     }
-    let needs = &run.program.needs;
-    let named =
-        needs.secrets.iter().chain(needs.mcp.values().flat_map(|server| &server.key)).map(|variable| &variable.name);
-    let taken: Vec<&String> = named.filter(|name| run.is_foreign() && options.env.get(name).is_some()).collect();
-    ensure!(
-        taken.is_empty() || choices.trust,
-        "this run came with the repository, and its pipeline asks for {}; add --trust to hand that over",
-        text::list(&taken, "and")
-    );
+    run.vouch(&options.env, choices.trust)?;
     run.amend(|pinned| pinned.set(set))?;
     // Limits are new totals, which a proof from the start would misjudge.
     if set.iter().any(|(key, _)| !key.starts_with("limits.")) {
@@ -192,12 +183,12 @@ pub async fn resume(
             crate::diagnostic::render(&faults, &run.program.sources, false)
         );
     }
-    carry_on(run, Some(lock), choices, options, observer).await
+    carry_on(run, lock, choices, options, observer).await
 }
 
 async fn carry_on(
     mut run: Run,
-    lock: Option<journal::Lock>,
+    lock: journal::Lock,
     choices: Choices,
     options: Options,
     observer: Observer,
@@ -222,8 +213,7 @@ async fn carry_on(
         Some(step) if step.owns_changes() => project.enter(&branches, &own, env)?,
         _ => take_over(&project, &branches, &own, &run.program, env)?,
     };
-    let lock = lock.context("the project is not held")?;
-    session::run(Opening { run, project, tree, branches, own, begins: None, lock }, options, observer).await
+    session::run(Opening { run, project, tree, branches, own }, None, lock, options, observer).await
 }
 
 /// A run that reached no end is resumed, but not by `--role`, unless it is that same role's step.

@@ -1,5 +1,4 @@
 //! What the tests share: a scratch folder to run `pipe` in, and ways to wait and to read its output.
-#![allow(dead_code)]
 
 pub mod model;
 

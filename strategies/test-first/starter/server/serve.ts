@@ -13,7 +13,9 @@ export async function serve(db: Database, site: string, port: number): Promise<{
     .use(serveStatic({ root: site }))
     .get("/assets/*", (c) => c.notFound())
     .get("*", serveStatic({ root: site, path: "index.html" }));
-  const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
+  // Leave overrideGlobalObjects on: bodyLimit copies a request that has no Content-Length, such as a DELETE, and only the
+  // adapter's own global Request can copy the adapter's requests.
+  const server = createServer(getRequestListener(app.fetch));
   await new Promise<void>((listening) => server.listen(port, listening));
   return { server, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
 }
