@@ -196,7 +196,7 @@ fn parts(value: &str) -> Vec<String> {
     let password = password.filter(|password| password.len() >= SHORTEST && !is_ordinary(password));
     let lines = value.lines().map(str::trim).filter(|line| line.len() >= PIECE && !line.contains(' '));
     // As a shell prints it when it is not quoted.
-    let reflowed: String = value.split_whitespace().collect::<Vec<&str>>().join(" ");
+    let reflowed: String = crate::text::reflow(value);
     lines.chain([value]).map(str::to_owned).chain(password).chain([reflowed]).collect()
 }
 

@@ -8,6 +8,11 @@ pub fn clean(text: &str) -> Cow<'_, str> {
     if text.contains('\r') { text.replace("\r\n", "\n").into() } else { text.into() }
 }
 
+/// A JSON file, whichever editor wrote it.
+pub fn json(bytes: &[u8]) -> serde_json::Result<serde_json::Value> {
+    serde_json::from_str(&clean(&String::from_utf8_lossy(bytes)))
+}
+
 /// Safe for a terminal: no escape sequence, no change of writing direction, and no control character but `\n` and `\t`.
 pub fn plain(text: &str) -> String {
     let shown = |c: &char| match c {
@@ -18,6 +23,16 @@ pub fn plain(text: &str) -> String {
     // A line at a time, so that an escape which never ends hides no more than its own line.
     let lines = text.split('\n').map(|line| anstream::adapter::strip_str(line).flat_map(str::chars).filter(shown));
     lines.map(String::from_iter).collect::<Vec<_>>().join("\n")
+}
+
+/// Each run of white space becomes one space, and none is left at either end.
+pub fn reflow(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<&str>>().join(" ")
+}
+
+/// Plain, reflowed and clipped.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    clip(&reflow(&plain(text)), max_chars)
 }
 
 /// At most `max_chars` characters, the last of them `…` if some were cut.
@@ -31,6 +46,12 @@ pub fn clip(text: &str, max_chars: usize) -> String {
 /// The last `max_bytes` or fewer, starting at a whole character.
 pub fn tail(text: &str, max_bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
+}
+
+/// Adds `more` to `kept`, and keeps only the tail.
+pub fn push_tail(kept: &mut String, more: &str, max_bytes: usize) {
+    kept.push_str(more);
+    kept.drain(..kept.len() - tail(kept, max_bytes).len());
 }
 
 /// "`a`, `b` or `c`", with `word` before the last.

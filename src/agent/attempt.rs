@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::SignedDuration;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::ends::Ends;
@@ -20,7 +20,6 @@ use crate::text;
 
 /// How long an agent has to exit once it has given its result.
 const AFTER_RESULT: Duration = Duration::from_secs(5);
-const FOREVER: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 pub struct Attempt<'a> {
     pub sandbox: &'a Sandbox,
@@ -105,12 +104,10 @@ impl Attempt<'_> {
         let mut launch: Launch = match &request.agent {
             Agent::Claude => claude::launch(self.sandbox, request, pass, conversation),
             Agent::Codex => codex::launch(self.sandbox, request, pass, conversation).await?,
-            Agent::Command(command) => Launch {
-                argv: vec!["sh".into(), "-c".into(), command.clone()],
-                env: request.model.iter().map(|model| ("PIPE_MODEL".into(), model.clone())).collect(),
-                stdin: request.prompt.clone().into_bytes(),
-                keep_stdin: false,
-            },
+            Agent::Command(command) => {
+                let env = request.model.iter().map(|model| ("PIPE_MODEL".into(), model.clone())).collect();
+                Launch { stdin: request.prompt.clone().into_bytes(), ..Launch::shell(command.clone(), env) }
+            }
         };
         launch.env.extend(request.env.iter().cloned().chain(pass.variables()));
         launch.env.push(("PIPE_GATEWAY".into(), pass.url.clone()));
@@ -121,7 +118,8 @@ impl Attempt<'_> {
     async fn follow(&mut self, watch: &mut Watch, conversation: Option<&Conversation>) -> Result<End> {
         let mut process: Process = self.launch(&watch.pass, conversation).await?;
         let Request { timeout, idle_timeout, .. } = self.request;
-        let after = |wait: Duration| Instant::now() + wait.min(FOREVER);
+        // Unlike a sum, this cannot overflow.
+        let after = |wait: Duration| sleep(wait).deadline();
         let fault = |what: &str, time: Duration, key: &str| {
             let time = SignedDuration::try_from(time).unwrap_or(SignedDuration::MAX);
             Report::new(Ending::Fault, format!("the agent {what} {time:#} (limits.{key}) and was ended"))
@@ -241,8 +239,7 @@ fn key_variable(pass: &Pass) -> &'static str {
 }
 
 fn missing(agent: &Agent, words: &str) -> Report {
-    let (program, package) =
-        if *agent == Agent::Codex { ("codex", "@openai/codex") } else { ("claude", "@anthropic-ai/claude-code") };
+    let (program, package) = agent.program();
     let fix: String = format!("install it with `npm install -g {package}`, or use pipe's own image");
     let message: String = format!("`{program}` cannot be run in the sandbox; {fix}\n{words}");
     Report { cost_usd: Some(0.0), ..Report::new(Ending::Fatal, message) }

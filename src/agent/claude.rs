@@ -57,7 +57,7 @@ pub fn launch(sandbox: &Sandbox, request: &Request, pass: &Pass, conversation: O
     env.push(("CLAUDE_CONFIG_DIR".into(), format!("{}/claude", sandbox.home())));
     // Claude Code would take a prompt that begins with a slash as one of its own commands.
     let lead: &str = if request.prompt.trim_start().starts_with('/') { "Message:\n" } else { "" };
-    Launch { argv, env, stdin: format!("{lead}{}", request.prompt).into_bytes(), keep_stdin: false }
+    Launch { argv, env, stdin: format!("{lead}{}", request.prompt).into_bytes(), ..Launch::default() }
 }
 
 /// `variable` holds the key on the host.

@@ -41,7 +41,12 @@ pub async fn launch(
         None => argv.push("--ephemeral"),
     }
     let argv: Vec<String> = argv.into_iter().chain(["-"]).map(str::to_owned).collect();
-    Ok(Launch { argv, env: vec![("CODEX_HOME".into(), home)], stdin: request.prompt.clone().into(), keep_stdin: false })
+    Ok(Launch {
+        argv,
+        env: vec![("CODEX_HOME".into(), home)],
+        stdin: request.prompt.clone().into(),
+        ..Launch::default()
+    })
 }
 
 pub fn hear(heard: &mut Heard, event: &Value) {

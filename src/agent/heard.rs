@@ -28,8 +28,7 @@ pub enum Shown {
 impl Shown {
     pub fn activity(&self, redactor: &Redactor) -> Option<Activity> {
         let line = |text: &str| {
-            let start: String = text::plain(&text::clip(redactor.text(text).trim(), 4 * ACTIVITY_CHARS));
-            let words: String = start.split_whitespace().collect::<Vec<_>>().join(" ");
+            let words: String = text::reflow(&text::plain(&text::clip(redactor.text(text).trim(), 4 * ACTIVITY_CHARS)));
             // Taking escapes out can join a secret together.
             text::clip(&redactor.text(&words), ACTIVITY_CHARS)
         };

@@ -20,6 +20,7 @@ pub use self::heard::Shown;
 use crate::env::Env;
 use crate::event::{Activity, Report};
 use crate::gateway::Provider;
+use crate::pipeline::AgentKind;
 use crate::redact::Redactor;
 use crate::sandbox::Sandbox;
 
@@ -33,6 +34,30 @@ pub enum Agent {
     Claude,
     Codex,
     Command(String),
+}
+
+impl Agent {
+    /// What `--agent` takes.
+    pub const NAMES: [&str; 2] = ["claude", "codex"];
+
+    /// From one of `NAMES`.
+    pub fn named(name: &str) -> Self {
+        if name == "codex" { Self::Codex } else { Self::Claude }
+    }
+
+    /// A named agent's program, and the npm package that holds it.
+    pub fn program(&self) -> (&'static str, &'static str) {
+        if *self == Self::Codex { ("codex", "@openai/codex") } else { ("claude", "@anthropic-ai/claude-code") }
+    }
+}
+
+impl From<AgentKind> for Agent {
+    fn from(kind: AgentKind) -> Self {
+        match kind {
+            AgentKind::Claude => Self::Claude,
+            AgentKind::Codex => Self::Codex,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

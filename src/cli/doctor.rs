@@ -1,14 +1,13 @@
 //! `pipe doctor`: what a run needs, each with its fix.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::{Context, block_on};
 use crate::agent::{self, Agent};
 use crate::env::Env;
-use crate::gateway::Gateway;
+use crate::gateway::{self, Gateway};
 use crate::needs::Needs;
 use crate::sandbox::{self, Ending, Kind, Notice, Sandbox, Shell, Spec, docker};
 
@@ -21,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     image: Option<String>,
     /// The agent whose program and key to look for
-    #[arg(long, default_value = "claude", value_parser = ["claude", "codex"])]
+    #[arg(long, default_value = "claude", value_parser = Agent::NAMES)]
     agent: String,
 }
 
@@ -40,7 +39,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     if args.sandbox != Kind::Docker || report("docker", engine()) {
         report(if args.sandbox == Kind::Local { "agent" } else { "image" }, block_on(image(&args, context, &env)));
     }
-    let agent = if args.agent == "codex" { Agent::Codex } else { Agent::Claude };
+    let agent = Agent::named(&args.agent);
     report("key", agent::preflight(&agent, &env).map(|()| format!("set for {}, and not tried", args.agent)));
     report("git", git(context, &env));
     Ok(ExitCode::from(if healthy { 0 } else { 2 }))
@@ -48,7 +47,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
 
 /// Starts a real sandbox, and the agent's program in it.
 async fn image(args: &Args, context: &Context, env: &Env) -> Result<String> {
-    let (needs, notice): (Needs, Notice) = (Needs::default(), Arc::new(|line| eprintln!("{line}")));
+    let (needs, notice): (Needs, Notice) = (Needs::default(), gateway::to_stderr());
     sandbox::preflight(args.sandbox, args.image.as_deref(), &needs, env, notice.clone()).await?;
     // Docker may be able to share only the folder that the project lies in.
     let folder = tempfile::Builder::new().prefix(".pipe-doctor-").tempdir_in(context.project());
@@ -72,7 +71,7 @@ async fn image(args: &Args, context: &Context, env: &Env) -> Result<String> {
         Shell { timeout: std::time::Duration::from_secs(60), ..Shell::new(format!("{} --version", args.agent)) };
     let (ran, label) = (sandbox.run(shell, &mut std::io::sink(), &Default::default()).await, sandbox.label());
     sandbox.stop().await;
-    let package = if args.agent == "codex" { "@openai/codex" } else { "@anthropic-ai/claude-code" };
+    let (_, package) = Agent::named(&args.agent).program();
     let ran = ran?;
     let said = crate::text::plain(ran.tail.lines().last().unwrap_or_default());
     ensure!(

@@ -1,17 +1,15 @@
 //! `pipe release`: the three branches, by hand.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::{Context, block_on};
 use crate::event::Ending;
-use crate::gateway::Notice;
 use crate::project::{Branches, Project};
 use crate::release::standing::{self, Standing};
 use crate::release::{self, Provider};
-use crate::text;
+use crate::{gateway, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,10 +48,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
             println!("{}", if json { serde_json::to_string(&standing)? } else { text::plain(&describe(&standing)) });
             return Ok(ExitCode::SUCCESS);
         }
-        Command::Promote => {
-            let notice: Notice = Arc::new(|message| eprintln!("{}", text::plain(&message)));
-            block_on(release::promote(&folder, &branches, &env, &notice))?
-        }
+        Command::Promote => block_on(release::promote(&folder, &branches, &env, &gateway::to_stderr()))?,
         Command::Pr { draft } => block_on(release::propose_production(&folder, &branches, &env, draft))?,
     };
     if report.ending == Ending::Done {

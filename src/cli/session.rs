@@ -28,7 +28,7 @@ pub struct Flags {
     #[arg(long, value_name = "USD")]
     max_cost: Option<String>,
     /// The agent for roles that name none [default: claude]
-    #[arg(long, value_parser = ["claude", "codex"], conflicts_with = "agent_command")]
+    #[arg(long, value_parser = Agent::NAMES, conflicts_with = "agent_command")]
     agent: Option<String>,
     /// Run this shell command as the agent, with the prompt on its standard input
     #[arg(long, value_name = "COMMAND")]
@@ -119,7 +119,7 @@ impl Flags {
         if self.detaches() {
             return detach(json);
         }
-        let named = self.agent.map(|name| if name == "codex" { Agent::Codex } else { Agent::Claude });
+        let named = self.agent.as_deref().map(Agent::named);
         let choices = Choices {
             agent: self.agent_command.map(Agent::Command).or(named),
             model: self.model,

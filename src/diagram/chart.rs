@@ -94,7 +94,8 @@ pub fn rule_name(rule: Rule) -> (&'static str, Option<usize>) {
 pub fn charts(program: &Program) -> Vec<Chart<'_>> {
     let mut charts: Vec<Chart> = program.pipelines.iter().map(|pipeline| Chart::new(program, pipeline)).collect();
     let limits = &program.limits;
-    let mut facts = vec![format!("at most {}", cycles(limits.cycles)), format!("${}", limits.cost_usd)];
+    let mut facts =
+        vec![format!("at most {}", text::counted(limits.cycles as usize, "cycle")), format!("${}", limits.cost_usd)];
     let time = limits.time.and_then(|time| jiff::SignedDuration::try_from(time).ok());
     facts.extend(time.map(|time| format!("{time:#}")));
     facts.extend(program.strategy.iter().map(|strategy| format!("strategy {}", line(&strategy.name, NAME))));
@@ -196,20 +197,13 @@ fn when(edge: &Edge) -> Option<String> {
     edge.when.as_ref().map(|when| format!("if {}", line(&when.text, SENTENCE)))
 }
 
-fn cycles(count: u32) -> String {
-    format!("{count} cycle{}", if count == 1 { "" } else { "s" })
-}
-
 /// Only an agent's step is a cycle.
 fn runs(phase: &Phase, count: u32) -> String {
-    match phase.work {
-        Work::Role(_) if !phase.each => cycles(count),
-        _ => format!("{count} run{}", if count == 1 { "" } else { "s" }),
-    }
+    let is_cycle = matches!(phase.work, Work::Role(_)) && !phase.each;
+    text::counted(count as usize, if is_cycle { "cycle" } else { "run" })
 }
 
 /// The two code points left out are the ones, control characters aside, that XML forbids.
 pub fn line(written: &str, most: usize) -> String {
-    let plain = text::plain(written).replace(['\u{fffe}', '\u{ffff}'], "");
-    text::clip(&plain.split_whitespace().collect::<Vec<_>>().join(" "), most)
+    text::one_line(&written.replace(['\u{fffe}', '\u{ffff}'], ""), most)
 }

@@ -173,7 +173,8 @@ fn answer(status: StatusCode, message: &str) -> Response<Body> {
     reply
 }
 
-fn token() -> String {
+/// 128 random bits, in hex.
+pub fn token() -> String {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).expect("the system gives random numbers");
     format!("{:032x}", u128::from_le_bytes(bytes))

@@ -115,10 +115,7 @@ async fn deploy(
     let args = Deploy::parse(with, env)?;
     match args.provider {
         Provider::Embedded => servable(program, &folder.join(&args.dir)),
-        Provider::Vercel => {
-            let store = crate::project::state_dir(folder).map(|state_dir| Store::read(&state_dir)).transpose()?;
-            vercel::preflight(env, &store.unwrap_or_default()).await
-        }
+        Provider::Vercel => vercel::preflight(env, &Store::of(folder)?).await,
         Provider::Netlify => netlify::preflight(env).await,
         Provider::Command => {
             ensure!(allow_production || args.target != Target::Production || !args.ignores_target(), IGNORES_TARGET);
@@ -137,8 +134,7 @@ fn servable(program: &Program, app: &Path) -> Result<()> {
     if has_starter || !app.is_dir() || program.pipelines.iter().flat_map(|pipeline| &pipeline.phases).any(writes) {
         return Ok(());
     }
-    let package = std::fs::read_to_string(app.join("package.json")).unwrap_or_default();
-    let package = serde_json::from_str(&text::clean(&package)).unwrap_or_default();
+    let package = text::json(&std::fs::read(app.join("package.json")).unwrap_or_default()).unwrap_or_default();
     Recipe::new(&program.needs, &package, false).start.map(drop).context(NO_APP)
 }
 

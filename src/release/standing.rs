@@ -44,8 +44,7 @@ pub fn read(folder: &Path, branches: &Branches) -> Result<Standing> {
         let (ahead, behind) = counts.unwrap_or_default();
         Ok(Branch { name: name.to_owned(), commit: tip(name).map(|commit| commit.to_string()), ahead, behind })
     };
-    let store =
-        crate::project::state_dir(folder).map(|state_dir| Store::read(&state_dir)).transpose()?.unwrap_or_default();
+    let store = Store::of(folder)?;
     Ok(Standing {
         work: branch(&branches.work, tip(&branches.staging))?,
         staging: branch(&branches.staging, tip(&branches.production))?,

@@ -34,6 +34,11 @@ pub struct Deployed {
 }
 
 impl Store {
+    /// Empty if `folder` is no project yet.
+    pub fn of(folder: &Path) -> Result<Self> {
+        crate::project::state_dir(folder).map_or_else(|| Ok(Self::default()), |state_dir| Self::read(&state_dir))
+    }
+
     pub fn read(state_dir: &Path) -> Result<Self> {
         let path = state_dir.join(FILE);
         match std::fs::read(&path) {

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::notify::Notifier;
 use crate::env::Env;
-use crate::gateway::Gateway;
+use crate::gateway::{self, Gateway};
 use crate::journal::{self, Host, Run, Settings, Store};
 use crate::needs::{ENGINE_KEYS, Needs};
 use crate::pipeline::{Program, Work};
@@ -55,7 +55,7 @@ pub(super) async fn preflight(program: &Program, settings: &Settings, host: &Hos
     }
     release::preflight(program, env, &options.folder, host.allow_production).await?;
     let kind = host.sandbox.unwrap_or_default();
-    let notice: sandbox::Notice = Arc::new(|line| anstream::eprintln!("{}", crate::text::plain(&line)));
+    let notice = gateway::to_stderr();
     sandbox::preflight(kind, settings.image.as_deref(), &program.needs, env, notice.clone()).await?;
     for image in release::images(program).into_iter().filter(|_| kind != sandbox::Kind::Local) {
         sandbox::preflight(kind, Some(&image), &Needs::default(), env, notice.clone()).await?;

@@ -72,8 +72,7 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
     if tested {
         preflight(&program, &settings, &host, &options).await?;
     }
-    let notice: sandbox::Notice = std::sync::Arc::new(|line| anstream::eprintln!("{}", text::plain(&line)));
-    release::open_project(folder, env, &branches, &notice).await?;
+    release::open_project(folder, env, &branches, &crate::gateway::to_stderr()).await?;
 
     let is_new = Project::is_new(folder);
     let (mut lock, mut last) = (None, None);

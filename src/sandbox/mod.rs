@@ -12,7 +12,6 @@ mod variables;
 use std::collections::VecDeque;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -43,15 +42,6 @@ pub enum Kind {
     Local,
     /// A sealed pod, in the cluster that kubectl would use
     Kubernetes,
-}
-
-impl FromStr for Kind {
-    type Err = anyhow::Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        clap::ValueEnum::from_str(name, false)
-            .map_err(|_| anyhow::anyhow!("there is no sandbox `{name}`; use docker, local or kubernetes"))
-    }
 }
 
 impl fmt::Display for Kind {
@@ -133,8 +123,7 @@ impl LastWords {
 
     fn text(&self) -> String {
         let bytes: Vec<u8> = self.0.lock().map(|kept| kept.iter().copied().collect()).unwrap_or_default();
-        let lines: Vec<String> = String::from_utf8_lossy(&bytes).trim().lines().map(crate::text::plain).collect();
-        lines.join("\n")
+        crate::text::plain(String::from_utf8_lossy(&bytes).trim())
     }
 }
 
@@ -308,6 +297,6 @@ fn with_real_parent(path: &Path) -> Option<PathBuf> {
 
 /// Makes a folder that only the user can enter, and gives its real path.
 fn private_folder(path: &Path) -> Result<PathBuf> {
-    let made = std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700).create(path);
-    made.and_then(|()| path.canonicalize()).with_context(|| format!("cannot make {}", path.display()))
+    crate::project::make_private(path)?;
+    path.canonicalize().with_context(|| format!("cannot open {}", path.display()))
 }

@@ -30,6 +30,13 @@ pub struct Launch {
     pub keep_stdin: bool,
 }
 
+impl Launch {
+    /// `sh -c`, with no input.
+    pub fn shell(command: String, env: Vec<(String, String)>) -> Self {
+        Self { argv: vec!["sh".into(), "-c".into(), command], env, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Output {
     Stdout(Bytes),
@@ -102,8 +109,7 @@ impl Sandbox {
     /// Runs `sh -c`, with its output going to `log`. However it ends, all that it started is gone on return.
     pub async fn run(&self, shell: Shell, log: &mut (dyn Write + Send), stop: &CancellationToken) -> Result<Ran> {
         let Shell { command, env, stdin, timeout, idle_timeout } = shell;
-        let argv = vec!["sh".into(), "-c".into(), command];
-        let mut process = self.spawn(Launch { argv, env, stdin, keep_stdin: false }).await?;
+        let mut process = self.spawn(Launch { stdin, ..Launch::shell(command, env) }).await?;
         let mut deadline = Instant::now() + timeout.min(FOREVER);
         let (mut tail, mut cut_short) = (Vec::new(), None);
         loop {

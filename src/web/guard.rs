@@ -3,7 +3,6 @@
 //! The token is the first part of every path. It is no cookie, since a browser sends those to every port of
 //! localhost, where the app that agents wrote may be running.
 
-use anyhow::Result;
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
@@ -20,8 +19,8 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(port: u16) -> Result<Self> {
-        Ok(Self { port, token: super::token()? })
+    pub fn new(port: u16) -> Self {
+        Self { port, token: crate::gateway::token() }
     }
 
     pub fn address(&self) -> String {

@@ -27,7 +27,7 @@ pub use self::report::report;
 use crate::env::Env;
 use crate::journal::{Run, Store};
 use crate::redact::Redactor;
-use crate::text;
+use crate::{runner, text};
 
 pub struct Site {
     /// The project's folder, which a run that starts later may yet create.
@@ -49,7 +49,7 @@ impl Site {
 
     /// For what is read from the project itself. The journal and the logs were redacted when they were written.
     fn redactor(&self, run: &Run) -> Redactor {
-        Redactor::for_run(&self.env, &run.program.needs)
+        runner::redactor(&run.program, &self.env)
     }
 }
 
@@ -58,14 +58,10 @@ pub async fn serve(site: Site, port: u16, announce: impl FnOnce(&str) -> Result<
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener =
         listener.with_context(|| format!("cannot listen on port {port}; leave --port out for a free one"))?;
-    let guard = Guard::new(listener.local_addr()?.port())?;
+    let guard = Guard::new(listener.local_addr()?.port());
     announce(&guard.address())?;
     let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     Ok(axum::serve(listener, routes::router(Arc::new(site), guard)).await?)
-}
-
-fn token() -> Result<String> {
-    Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
 }
 
 /// All data leaves through here, so no text can hide or reorder other text.

@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 use super::guard::POLICY;
 use super::live::{Follower, about};
 use super::step::{Diffs, details};
-use super::{Site, costs, encode, knowledge, page, token, transcript};
+use super::{Site, costs, encode, knowledge, page, transcript};
+use crate::gateway::token;
 
 /// What prompts, transcripts, logs and diffs may add up to. Messages and check results are always there.
 const MOST_BYTES: usize = 12 << 20;
@@ -56,7 +57,7 @@ pub fn report(site: &Site, wanted: Option<&str>) -> Result<String> {
             answers += &file(step, &name, number)?.0;
         }
     }
-    Ok(page::document(&(head()? + &answers)))
+    Ok(page::document(&(head() + &answers)))
 }
 
 /// With `<` escaped, no text can end the element that holds it.
@@ -67,17 +68,17 @@ fn answer(address: &str, value: Value) -> String {
 }
 
 /// The modules become `data:` addresses, from which only names in an import map can be imported.
-fn head() -> Result<String> {
+fn head() -> String {
     let module = |(name, source): (String, String)| {
         let source = base64::prelude::BASE64_STANDARD.encode(source.replace("from \"./", "from \"pipe/"));
         (format!("pipe/{name}"), format!("data:text/javascript;charset=utf-8;base64,{source}").into())
     };
-    let (map, nonce) = (json!({ "imports": page::files(".js").map(module).collect::<Map<_, _>>() }), token()?);
-    Ok(format!(
+    let (map, nonce) = (json!({ "imports": page::files(".js").map(module).collect::<Map<_, _>>() }), token());
+    format!(
         "<meta http-equiv=\"Content-Security-Policy\" \
          content=\"{POLICY}; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'\">\n\
          <style nonce=\"{nonce}\">{}</style>\n<script type=\"importmap\" nonce=\"{nonce}\">{map}</script>\n\
          <script type=\"module\" nonce=\"{nonce}\">import \"pipe/main.js\";</script>\n",
         page::styles()
-    ))
+    )
 }

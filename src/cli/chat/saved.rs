@@ -1,8 +1,7 @@
 //! A chat between sessions. It stays on this machine, private to the user; only its transcript goes to `pipe/runs`.
 
 use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -62,20 +61,11 @@ impl Chat {
     pub fn save(&self, store: &Store, record: Option<&[u8]>) -> Result<()> {
         let folder: PathBuf = self.folder(store);
         fs::create_dir_all(&folder)?;
-        record.map(|record| replace(&folder, RECORD, record)).transpose()?;
-        replace(&folder, SETTINGS, &serde_json::to_vec_pretty(self)?)
+        record.map(|record| store.write(&folder.join(RECORD), record)).transpose()?;
+        store.write(&folder.join(SETTINGS), &serde_json::to_vec_pretty(self)?)
     }
 
     fn folder(&self, store: &Store) -> PathBuf {
         store.dir.join(FOLDER).join(&self.id)
     }
-}
-
-fn replace(folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        anyhow::Ok(file.persist(folder.join(name)).map(drop)?)
-    };
-    write().with_context(|| format!("cannot save the chat in {}", folder.display()))
 }

@@ -30,7 +30,7 @@ impl Screen {
             Shown::Piece(piece) => {
                 let message: &mut Stream = self.message.get_or_insert_with(|| self.redactor.stream());
                 print(&message.push(text::plain(&piece).as_bytes()));
-                self.said = text::tail(&(self.said.clone() + &piece), 4000).to_owned();
+                text::push_tail(&mut self.said, &piece, 4000);
             }
             Shown::Text(whole) => {
                 if self.message.is_none() {

@@ -94,9 +94,7 @@ struct AppState {
 async fn read(mut process: Process, redactor: Redactor, state: watch::Sender<AppState>) {
     let mut redacted = redactor.stream();
     let add = |bytes: Vec<u8>| {
-        state.send_modify(|state| {
-            state.tail = text::tail(&format!("{}{}", state.tail, String::from_utf8_lossy(&bytes)), 8192).to_owned();
-        })
+        state.send_modify(|state| text::push_tail(&mut state.tail, &String::from_utf8_lossy(&bytes), 8192))
     };
     let ending = loop {
         match process.next().await {
@@ -140,8 +138,7 @@ impl Host for Embedded<'_> {
         let inner = sandbox.free_port().await?;
         let mut env = job.secrets();
         env.extend([("PORT".into(), inner.to_string()), ("HOST".into(), "127.0.0.1".into())]);
-        let argv = vec!["sh".into(), "-c".into(), start];
-        let process = sandbox.spawn(Launch { argv, env, stdin: Vec::new(), keep_stdin: false }).await?;
+        let process = sandbox.spawn(Launch::shell(start, env)).await?;
         let (sender, state) = watch::channel(AppState::default());
         let _reader = AbortOnDropHandle::new(tokio::spawn(read(process, job.config.redactor.clone(), sender)));
         self.app = Some(App { port: sandbox.publish(inner).await?, state, _reader });

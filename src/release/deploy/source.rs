@@ -70,14 +70,14 @@ impl Source {
     /// `package.json`, or null.
     pub fn package(&self) -> Result<Value> {
         let Some(file) = self.find("package.json") else { return Ok(Value::Null) };
-        json(&self.bytes(file)?).map_err(|error| failed(format!("package.json is not valid JSON: {error}")))
+        text::json(&self.bytes(file)?).map_err(|error| failed(format!("package.json is not valid JSON: {error}")))
     }
 
     /// What the project calls itself.
     pub fn title(&self) -> String {
         let git = self.git();
         let project = git.revparse_single(&format!("{}:.knowledge/context/project.json", self.commit));
-        let project = project.ok().and_then(|file| json(file.as_blob()?.content()).ok()).unwrap_or_default();
+        let project = project.ok().and_then(|file| text::json(file.as_blob()?.content()).ok()).unwrap_or_default();
         project["name"].as_str().unwrap_or("app").to_owned()
     }
 
@@ -112,8 +112,4 @@ impl Source {
         }
         Ok(())
     }
-}
-
-fn json(bytes: &[u8]) -> serde_json::Result<Value> {
-    serde_json::from_str(&text::clean(&String::from_utf8_lossy(bytes)))
 }

@@ -15,7 +15,7 @@ pub fn completed(git: &Repository, head: &Tree<'_>, base: &Tree<'_>) -> Vec<Stri
     let read = |tree: &Tree<'_>| -> Option<Value> {
         let entry = tree.get_path(Path::new(".knowledge/work/completed.json")).ok()?;
         let blob = git.find_blob(entry.id()).ok()?;
-        serde_json::from_str(&text::clean(&String::from_utf8_lossy(blob.content()))).ok()
+        text::json(blob.content()).ok()
     };
     let (now, before) = (read(head).unwrap_or_default(), read(base).unwrap_or_default());
     let known: std::collections::HashSet<_> = items(&before["tasks"]).map(|task| &task["id"]).collect();
@@ -24,7 +24,7 @@ pub fn completed(git: &Repository, head: &Tree<'_>, base: &Tree<'_>) -> Vec<Stri
 }
 
 pub fn one_line(title: &str) -> String {
-    text::clip(&text::plain(&title.split_whitespace().collect::<Vec<_>>().join(" ")), 200).to_string()
+    text::clip(&text::plain(&text::reflow(title)), 200)
 }
 
 pub fn markdown(titles: &[String]) -> String {

@@ -91,7 +91,7 @@ impl Origin {
             Ok(())
         });
         callbacks.sideband_progress(|bytes| {
-            said.replace_with(|said| text::tail(&format!("{said}{}", String::from_utf8_lossy(bytes)), 1000).to_owned());
+            text::push_tail(&mut said.borrow_mut(), &String::from_utf8_lossy(bytes), 1000);
             true
         });
         let mut options = PushOptions::new();
