@@ -16,13 +16,14 @@ use self::room::Room;
 use self::saved::Chat;
 use super::Context;
 use super::check::checked;
+use super::session::Reach;
 use crate::agent::Agent;
 use crate::env::Env;
 use crate::event::{Ending, Outcome};
 use crate::journal::Store;
 use crate::load::{self, Overrides};
-use crate::pipeline::{AgentKind, Entry, PhaseId, PipelineId, Program, Role, Work};
-use crate::{runner, sandbox, text};
+use crate::pipeline::{Entry, PhaseId, PipelineId, Program, Role, Work};
+use crate::{runner, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     pipeline: Option<String>,
     /// The agent, unless the role names one [default: claude]
-    #[arg(long, value_parser = ["claude", "codex"])]
+    #[arg(long, value_parser = Agent::NAMES)]
     agent: Option<String>,
     /// The model [default: the role's, or the agent's own]
     #[arg(long, value_name = "NAME")]
@@ -44,15 +45,8 @@ pub struct Args {
     /// The most that the whole chat may cost [default: the pipeline's limit, or 50]
     #[arg(long, value_name = "USD", value_parser = dollars)]
     max_cost: Option<f64>,
-    /// Where the agent runs [default: docker]
-    #[arg(long)]
-    sandbox: Option<sandbox::Kind>,
-    /// The sandbox's image
-    #[arg(long, value_name = "NAME")]
-    image: Option<String>,
-    /// Let the sandbox reach this host too: NAME, NAME:PORT or *.DOMAIN
-    #[arg(long, value_name = "HOST")]
-    allow_host: Vec<String>,
+    #[command(flatten)]
+    reach: Reach,
     /// The branch to work on [default: the last run's, or release/dev]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
@@ -73,17 +67,19 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let mut chat: Chat = args.resume.as_deref().map_or_else(Chat::new, |id| Chat::open(&store, id))?;
     let settings = last.as_ref().map(|run| &run.settings);
     chat.pipeline = args.pipeline.or(chat.pipeline);
-    chat.image = args.image.or(chat.image).or(settings.and_then(|settings| settings.image.clone()));
+    // A cloned run's image would be given the secrets of whichever pipeline the chat uses.
+    let trusted = last.as_ref().filter(|run| args.reach.trust || !run.is_foreign());
+    chat.image = args.reach.image.or(chat.image).or(trusted.and_then(|run| run.settings.image.clone()));
     chat.branch = args.branch.or(chat.branch).or(settings.and_then(|settings| settings.branch.clone()));
-    chat.sandbox = args.sandbox.unwrap_or(chat.sandbox);
+    chat.sandbox = args.reach.sandbox.unwrap_or(chat.sandbox);
     chat.max_cost_usd = args.max_cost.or(chat.max_cost_usd);
-    chat.allow_hosts.extend(args.allow_host);
-    if args.agent.as_deref() == Some("codex") {
-        chat.agent = Agent::Codex;
-    }
+    chat.allow_hosts.extend(args.reach.allow_host);
+    chat.agent = args.agent.as_deref().map_or(chat.agent, Agent::named);
     let program: Program = match &chat.pipeline {
         Some(pipeline) => checked(pipeline, &Overrides::default(), &env)?.0,
-        None => last.map(|run| run.program).unwrap_or_default(),
+        None => {
+            last.map(|run| run.vouch(&env, args.reach.trust).map(|()| run.program)).transpose()?.unwrap_or_default()
+        }
     };
     if let Some(role) = &args.role {
         take_role(&mut chat, role, &program, &folder, &env)?;
@@ -137,11 +133,7 @@ fn take_role(chat: &mut Chat, name: &str, program: &Program, folder: &Path, env:
             "{prompt}\n\n## This is a conversation\n\nA person is talking with you, and no pipeline is running. \
              Take the above as your role and background, make no claim, and do only what they ask.\n\n"
         );
-        chat.agent = match role.agent {
-            Some(AgentKind::Claude) => Agent::Claude,
-            Some(AgentKind::Codex) => Agent::Codex,
-            None => chat.agent.clone(),
-        };
+        chat.agent = role.agent.map_or(chat.agent.clone(), Agent::from);
         (chat.role, chat.model, chat.mcp) = (name.to_owned(), role.model.clone(), role.mcp.clone());
         chat.writes = role.writes.clone();
         return Ok(());

@@ -1,62 +1,53 @@
 //! `pipe preview`: serves the staged app again, as the last run would have.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::session::Reach;
 use super::{Context, block_on};
 use crate::event::Ending;
-use crate::gateway::{Gateway, Notice};
+use crate::gateway::{self, Gateway};
 use crate::journal::Store;
 use crate::pipeline::Action;
 use crate::project::Branches;
 use crate::redact::Redactor;
 use crate::release::{self, Config, Release, With};
-use crate::sandbox::{self, Kind, Spec};
-use crate::text;
+use crate::runner;
+use crate::sandbox::{self, Spec};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The port on 127.0.0.1 [default: any free one]
     #[arg(long)]
     port: Option<u16>,
-    /// Where the app runs [default: as in the last run]
-    #[arg(long)]
-    sandbox: Option<Kind>,
-    /// The sandbox's image [default: as in the last run]
-    #[arg(long, value_name = "NAME")]
-    image: Option<String>,
-    /// A private host that the app may reach
-    #[arg(long, value_name = "HOST")]
-    allow_host: Vec<String>,
+    #[command(flatten)]
+    reach: Reach,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let (folder, env) = (context.project(), context.env()?);
     let store = Store::find(&folder)?;
     let run = store.latest()?.context("this project has had no run yet; start one with `pipe run`")?;
+    run.vouch(&env, args.reach.trust)?;
     let needs = run.program.needs.clone();
-    if let Some(missing) = needs.secrets.iter().find(|secret| !secret.optional && env.get(&secret.name).is_none()) {
-        anyhow::bail!("the app needs the secret {}, which is not set", missing.name);
-    }
-    let redactor = Redactor::for_run(&env, &needs);
-    let notice: Notice = Arc::new(|message| eprintln!("{}", text::plain(&message)));
+    runner::secrets(&needs, &env)?;
+    let (redactor, notice) = (runner::redactor(&run.program, &env), gateway::to_stderr());
     let with = release::preview_args(&run.program);
     block_on(async {
         let sandbox = Spec {
-            kind: args.sandbox.or(run.host.sandbox).unwrap_or_default(),
+            kind: args.reach.sandbox.or(run.host.sandbox).unwrap_or_default(),
             name: format!("preview-{}", std::process::id()),
             root: folder.clone(),
             git_dir: None,
             state_dir: store.dir.clone(),
-            image: args.image.or(run.settings.image.clone()),
+            image: args.reach.image.or(run.settings.image.clone()),
             gateway: Gateway::new(
                 &env,
                 &needs,
-                &[run.host.allow_hosts.clone(), args.allow_host].concat(),
+                &[run.host.allow_hosts.clone(), args.reach.allow_host].concat(),
                 notice.clone(),
             )?,
             needs,

@@ -50,6 +50,8 @@ pub struct Release {
     /// In GitHub mode.
     mirror: Option<(Arc<Mirror>, AbortOnDropHandle<()>)>,
     preview: Preview,
+    /// Whether deployments go into `release.json`.
+    records: bool,
     /// Actions take turns.
     turn: tokio::sync::Mutex<()>,
 }
@@ -71,12 +73,12 @@ impl Release {
                 let pusher = tokio::spawn(mirror.clone().serve());
                 (mirror, AbortOnDropHandle::new(pusher))
             });
-        Ok(Self { mirror, ..Self::for_preview(config) })
+        Ok(Self { mirror, records: true, ..Self::for_preview(config) })
     }
 
-    /// One that pushes nothing.
+    /// One that pushes nothing, and leaves the record of what is deployed alone.
     pub fn for_preview(config: Config) -> Self {
-        Self { config, mirror: None, preview: Preview::default(), turn: Default::default() }
+        Self { config, mirror: None, preview: Preview::default(), records: false, turn: Default::default() }
     }
 
     fn mirror(&self) -> Option<&Mirror> {
@@ -131,7 +133,9 @@ impl Release {
         let at = deployed.url.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
         let mut report = Report::new(Ending::Done, format!("Deployed {:.7} to {}{at}", deployed.commit, target.name()));
         report.outputs.extend(deployed.url.clone().map(|url| ("url".to_owned(), url)));
-        Store::update(&self.config.sandbox.state_dir, |store| drop(store.deployed.insert(target, deployed)))?;
+        if self.records {
+            Store::update(&self.config.sandbox.state_dir, |store| drop(store.deployed.insert(target, deployed)))?;
+        }
         Ok(report)
     }
 
@@ -211,8 +215,7 @@ pub async fn promote(folder: &Path, branches: &Branches, env: &Env, notice: &Not
 pub async fn propose_production(folder: &Path, branches: &Branches, env: &Env, draft: bool) -> Result<Report> {
     let with = With::from([("base".into(), branches.production.as_str().into()), ("draft".into(), draft.into())]);
     // Committed files hold no secret, and the text is made from nothing else.
-    let redactor = Redactor::new(Vec::<(String, String)>::new());
-    report_of(propose(folder, branches, env, Some(branches.staging.clone()), &with, &redactor).await)
+    report_of(propose(folder, branches, env, Some(branches.staging.clone()), &with, &Redactor::default()).await)
 }
 
 /// A failure is a result. Any other error means that the action could not be tried.

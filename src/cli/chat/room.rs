@@ -137,12 +137,17 @@ impl Room {
 
         sandbox.push().await?;
         let mut show = |shown| screen.show(shown);
-        let report: Report =
+        let mut report: Report =
             chat.conversation.turn(sandbox, request, redactor, &mut transcript, &mut show, interrupt).await;
         // The agent's own record holds only whole messages.
         let cut_off: Option<String> =
             screen.unfinished().map(|said| format!("(Your last reply was cut off after: {said})\n"));
-        let record = async { sandbox.pull().await.and(chat.conversation.record(sandbox).await) }.await;
+        let pulled: Result<()> = sandbox.pull().await;
+        if let (Err(error), Ending::Done) = (&pulled, report.ending) {
+            (report.ending, report.message) =
+                (Ending::Fault, format!("the changes are still in the sandbox: {error:#}"));
+        }
+        let record = pulled.and(chat.conversation.record(sandbox).await);
         let record: Option<Vec<u8>> = record.unwrap_or_else(|error| {
             screen.warn(&format!("this turn will be missing when the chat is resumed: {error:#}"));
             None

@@ -80,7 +80,7 @@ fn preview_serves_the_staged_commit_again() {
     release(&scratch, &["promote"]).exits(0);
     commit(&scratch, "app", &[("page", "not staged")]);
 
-    let port = free_port().to_string();
+    let (port, deployed) = (free_port().to_string(), scratch.read("app/.git/pipe/release.json"));
     let (running, url) = preview(&scratch, &["--port", &port]);
     assert_eq!((url.as_str(), get(&url).as_str()), (format!("http://127.0.0.1:{port}").as_str(), "two"));
     assert_eq!(get(&format!("{url}/builds")), "xx", "the build's cache was not kept");
@@ -90,6 +90,27 @@ fn preview_serves_the_staged_commit_again() {
     scratch.pipe(&["preview", "--project", "app", "--port", &port]).exits(2).says("cannot listen on port");
     drop(running);
     wait_for("the preview to end", || http("GET", &url, "", "").is_none());
+    assert_eq!(scratch.read("app/.git/pipe/release.json"), deployed, "a preview is no deployment");
+}
+
+#[test]
+fn a_cloned_run_gets_no_variable_without_trust_and_no_app_gets_a_model_key() {
+    let scratch = app();
+    pipeline(&scratch, APP, &[PROMOTE]);
+    run(&scratch, &[]).exits(0);
+    std::fs::rename(scratch.path("app"), scratch.path("original")).unwrap();
+    scratch.git("", &["clone", "-q", "original", "app"]);
+    let scratch = scratch.with_env("APP_KEY", "app-secret-9876543210");
+    let flags = ["--project", "app", "--sandbox", "local"];
+    for command in ["preview", "chat"] {
+        scratch.pipe(&[&[command], &flags[..]].concat()).exits(2).says("`APP_KEY`").says("--trust");
+    }
+    let (running, url) = preview(&scratch, &["--sandbox", "local", "--trust"]);
+    assert!(get(&format!("{url}/env")).contains("app-secret-9876543210"));
+    drop(running);
+
+    let scratch = scratch.with_env("ANTHROPIC_API_KEY", "app-secret-9876543210");
+    scratch.pipe(&[&["preview", "--trust"], &flags[..]].concat()).exits(2).says("holds ANTHROPIC_API_KEY");
 }
 
 #[test]
