@@ -159,7 +159,7 @@ impl Lines {
     pub fn title(&self, cycle: u32, phase: &str, kind: StepKind, what: &str) -> String {
         match kind {
             StepKind::Agent => format!("cycle {cycle} of {}: {phase} → {what}", self.most_cycles),
-            StepKind::Command => format!("{phase} → run {what}"),
+            StepKind::Command => format!("{phase} → run {}", clip(&one_line(what), 80)),
             StepKind::Action => format!("{phase} → {what}"),
             StepKind::Ask => format!("{phase} → ask: {what}"),
             StepKind::Pipeline => format!("{phase} → pipeline {what}"),

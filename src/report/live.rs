@@ -58,7 +58,8 @@ impl Live {
                 }
                 if let Some((bar, phase)) = bars.get(&record.task) {
                     let name = record.task.as_ref().map_or_else(|| phase.clone(), |task| format!("[{task}] {phase}"));
-                    bar.set_prefix(one_line(&format!("{name} · run {}", money(state.cost_usd()))));
+                    let cost = state.cost_usd().map(|usd| format!(" · {} so far", money(Some(usd)))).unwrap_or_default();
+bar.set_prefix(one_line(&format!("{name}{cost}")) + " ·");
                     match &record.event {
                         Event::Activity { activity, .. } => return bar.set_message(activity_text(activity)),
                         Event::Inspected { .. } => bar.set_message("checking"),

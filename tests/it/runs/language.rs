@@ -245,3 +245,17 @@ fn a_secret_counts_only_where_a_step_puts_it_and_is_hidden_however_it_is_wrapped
     assert!(!scratch.run(&[]).exits(0).says("holds the secret PEM").all().contains("q8Zr3x"));
     assert_eq!(scratch.committed("README"), "postgres://localhost/app\nmore");
 }
+
+#[test]
+fn a_truth_value_stays_one_in_a_sub_pipeline() {
+    let pipeline = "inputs.careful.default = false\n[phases.inner]\npipeline = 'inner.toml'\nwith = { careful = '{{ inputs.careful }}' }\nnext = 'done'";
+    let inner = r#"name = "inner"
+        start = "a"
+        inputs.careful.default = false
+        phases.a = { run = "true", next = [{ to = "b", when = "inputs.careful" }, { to = "end" }] }
+        phases.b = { run = "true", next = "end" }
+        phases.end = { end = "success" }"#;
+    let scratch = setup(pipeline, "");
+    assert_eq!(scratch.write("inner.toml", inner).run(&[]).exits(0).phases(), ["inner", "a"]);
+    assert_eq!(scratch.run(&["--input", "careful=true"]).exits(0).phases(), ["inner", "a", "b"]);
+}
