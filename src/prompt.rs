@@ -89,13 +89,14 @@ pub fn arguments(with: &BTreeMap<String, Value>, lane: &Lane, task: &Value) -> R
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
     let context = json!({ "inputs": lane.top().inputs, "outputs": lane.outputs, "task": task });
     let truth = |text: &str| {
-        let expression = templates.compile_expression_owned(text.trim().strip_prefix("{{")?.strip_suffix("}}")?.to_owned());
+        let expression =
+            templates.compile_expression_owned(text.trim().strip_prefix("{{")?.strip_suffix("}}")?.to_owned());
         bool::try_from(expression.ok()?.eval(minijinja::value::Serde(&context)).ok()?).ok()
     };
     let render = |(name, value): (&String, &Value)| match value {
         Value::String(text) => match templates.render_str(text, minijinja::value::Serde(&context)) {
             // As text, a lone `{{ inputs.careful }}` that is false would hold in a condition.
-Ok(rendered) => Ok((name.clone(), truth(text).map_or(rendered.into(), Value::Bool))),
+            Ok(rendered) => Ok((name.clone(), truth(text).map_or(rendered.into(), Value::Bool))),
             Err(error) => Err(anyhow!("cannot render `with.{name}`: {error}")),
         },
         other => Ok((name.clone(), other.clone())),

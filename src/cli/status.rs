@@ -76,11 +76,21 @@ fn summary(run: &Run, standing: &Standing) -> String {
         Some(format!(", {} {} of {}", phase.names[0], counters.spent, phase.max_cycles?))
     });
     let path: Vec<&str> = state.main.stack.iter().map(|level| level.name(program)).collect();
-    let workers: Vec<String> =
-        state.workers.iter().map(|(task, lane)| match &lane.stack[..] {
- [level] if level.step.as_ref().is_some_and(|step| matches!(step.stage, Stage::Finished | Stage::Queued | Stage::Merged)) => format!("{task} in the merge queue"),
- _ => format!("{task} in {}", lane.top().name(program)),
-}).collect();
+    let workers: Vec<String> = state
+        .workers
+        .iter()
+        .map(|(task, lane)| match &lane.stack[..] {
+            [level]
+                if level
+                    .step
+                    .as_ref()
+                    .is_some_and(|step| matches!(step.stage, Stage::Finished | Stage::Queued | Stage::Merged)) =>
+            {
+                format!("{task} in the merge queue")
+            }
+            _ => format!("{task} in {}", lane.top().name(program)),
+        })
+        .collect();
     let limit = program.limits.time.map(|time| format!(" of {}", span(time))).unwrap_or_default();
     let unseen = if state.priced && state.unpriced { " (and some that is unknown)" } else { "" };
     let rows = [

@@ -58,8 +58,9 @@ impl Live {
                 }
                 if let Some((bar, phase)) = bars.get(&record.task) {
                     let name = record.task.as_ref().map_or_else(|| phase.clone(), |task| format!("[{task}] {phase}"));
-                    let cost = state.cost_usd().map(|usd| format!(" · {} so far", money(Some(usd)))).unwrap_or_default();
-bar.set_prefix(one_line(&format!("{name}{cost}")) + " ·");
+                    let cost =
+                        state.cost_usd().map(|usd| format!(" · {} so far", money(Some(usd)))).unwrap_or_default();
+                    bar.set_prefix(one_line(&format!("{name}{cost}")) + " ·");
                     match &record.event {
                         Event::Activity { activity, .. } => return bar.set_message(activity_text(activity)),
                         Event::Inspected { .. } => bar.set_message("checking"),

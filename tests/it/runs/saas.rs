@@ -76,3 +76,22 @@ fn an_idea_becomes_a_staged_app() {
     assert_eq!(scratch.git("output", &["show", "release/stage:lib/count.ts"]), "export const count: number = 1;");
     assert_eq!(scratch.git("output", &["rev-list", "--count", "release/prod"]), "1");
 }
+
+/// Node's tools are stood in for, so this shows only that the patches fit the starters, and take the same way.
+#[test]
+fn the_recordings_still_fit_their_starters() {
+    let names = pipe::load::builtin::files("pipelines/recordings")
+        .filter_map(|(name, _)| Some(name.strip_suffix("/scenario.toml")?.to_owned()));
+    let names: Vec<String> = names.collect();
+    assert!(!names.is_empty());
+    for name in names {
+        let scratch = Scratch::new();
+        for tool in ["node", "npm", "npx"] {
+            scratch.program(tool, "mkdir -p node_modules");
+        }
+        let play = ["run", "saas.toml", "--scenario", &name, "--sandbox", "local", "--json"];
+        let walked = scratch.pipe(&[&play[..], &["--dry-run"]].concat()).exits(0);
+        let played = scratch.pipe(&[&play[..], &["--set", "phases.deploying.with.command=true"]].concat()).exits(0);
+        assert_eq!((played.phases(), &played.finish()["phase"]), (walked.phases(), &"staged".into()), "{name}");
+    }
+}
