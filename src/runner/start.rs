@@ -46,7 +46,7 @@ impl Choices {
         settings.agent = self.agent.unwrap_or_else(|| settings.agent.clone());
         settings.model = self.model.or(settings.model.take());
         settings.image = self.image.or(settings.image.take());
-        host.sandbox = self.sandbox.or(host.sandbox);
+        host.sandbox = Some(self.sandbox.or(host.sandbox).unwrap_or_default());
         host.notify = self.notify.or(host.notify.take());
         host.scenario = self.scenario.or(host.scenario.take());
         host.allow_production |= self.allow_production;
