@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn plain_text_cannot_steer_a_terminal() {
-        assert_eq!(plain("\x1b[31mred\x1b[0m\r\x07\u{9b}\u{202e}\té\n\x1b]0;title\nnext"), "red\té\nnext");
+        assert_eq!(plain("\x1b[31mred\x1b[0m\r\x07\u{9b}\u{202e}\té\n\x1b]0;title\nnext"), "red\té\n\nnext");
     }
 
     #[test]

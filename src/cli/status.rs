@@ -99,7 +99,11 @@ fn summary(run: &Run, standing: &Standing) -> String {
         ("scenario", state.scenario.as_ref().map(|name| format!("{name} stands in for the agent")).unwrap_or_default()),
         (
             "sandbox",
-            if standing.live { run.host.label.clone() } else { run.host.sandbox.map(|kind| kind.to_string()).unwrap_or_default() },
+            if standing.live {
+                run.host.label.clone()
+            } else {
+                run.host.sandbox.map(|kind| kind.to_string()).unwrap_or_default()
+            },
         ),
         ("phase", path.join(" > ")),
         ("workers", workers.join(", ")),

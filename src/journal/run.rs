@@ -15,7 +15,7 @@ use crate::env::Env;
 use crate::event::{Event, FORMAT, Record};
 use crate::load::Pinned;
 use crate::machine::State;
-use crate::pipeline::{AgentKind, Program, Role};
+use crate::pipeline::{Program, Role};
 use crate::project::make_private;
 use crate::sandbox;
 
@@ -49,8 +49,7 @@ impl Settings {
     pub fn agent_for(&self, role: &Role) -> Agent {
         match (&self.agent, role.agent) {
             (Agent::Command(_), _) | (_, None) => self.agent.clone(),
-            (_, Some(AgentKind::Claude)) => Agent::Claude,
-            (_, Some(AgentKind::Codex)) => Agent::Codex,
+            (_, Some(kind)) => kind.into(),
         }
     }
 }

@@ -159,7 +159,7 @@ impl Lines {
     pub fn title(&self, cycle: u32, phase: &str, kind: StepKind, what: &str) -> String {
         match kind {
             StepKind::Agent => format!("cycle {cycle} of {}: {phase} → {what}", self.most_cycles),
-            StepKind::Command => format!("{phase} → run {}", clip(&one_line(what), 80)),
+            StepKind::Command => format!("{phase} → run {}", crate::text::one_line(what, 80)),
             StepKind::Action => format!("{phase} → {what}"),
             StepKind::Ask => format!("{phase} → ask: {what}"),
             StepKind::Pipeline => format!("{phase} → pipeline {what}"),
@@ -194,7 +194,7 @@ fn paint(style: Style, text: &str) -> String {
 }
 
 pub(super) fn one_line(text: &str) -> String {
-    clip(&plain(text).split_whitespace().collect::<Vec<_>>().join(" "), WIDTH)
+    crate::text::one_line(text, WIDTH)
 }
 
 fn first_lines(style: Style, text: &str, most: usize) -> Vec<String> {

@@ -99,7 +99,7 @@ impl Desk {
         self.installed = runner.commits.dependencies(&self.git(|tree| tree.head()))?;
         self.sandbox().push().await?;
         for command in setup {
-            runner.ledger.notice(self.task(), false, format!("setting up: {}", crate::text::clip(command, 80)));
+            runner.ledger.notice(self.task(), false, format!("setting up: {}", crate::text::one_line(command, 80)));
             let shell =
                 Shell { env: runner.variables(self.task()), timeout: limits.step_timeout, ..Shell::new(command) };
             let ran = self.sandbox().run(shell, &mut std::io::sink(), &runner.stop).await?;

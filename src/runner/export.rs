@@ -112,7 +112,7 @@ pub fn export(run: &Run, project: &Path, redactor: &Redactor, into: &Path) -> Re
 /// `current.json` as the agent left it but for the phase, if it holds more than the engine writes.
 fn current_file(commits: &Commits, commit: &str, phase: &str) -> Result<BTreeMap<String, String>> {
     let mut current: serde_json::Map<_, _> =
-        serde_json::from_str(&crate::text::clean(&String::from_utf8_lossy(&commits.file(commit, CURRENT)?)))?;
+        serde_json::from_value(crate::text::json(&commits.file(commit, CURRENT)?)?)?;
     current.insert("phase".to_owned(), phase.into());
     let more = current.keys().any(|key| key != "phase" && key != "pipeline");
     Ok(more.then_some((CURRENT.to_owned(), serde_json::to_string_pretty(&current)? + "\n")).into_iter().collect())

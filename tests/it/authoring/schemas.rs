@@ -21,7 +21,8 @@ fn the_schemas_have_not_drifted() {
 #[test]
 fn the_built_in_files_fit_their_schemas() {
     let [pipeline, strategy, _] = load::schemas().map(|(_, schema)| jsonschema::validator_for(&schema).unwrap());
-    let pipelines = builtin::files("pipelines").filter(|(path, _)| !path.contains("scenarios/"));
+    let pipelines = builtin::files("pipelines")
+        .filter(|(path, _)| !path.contains("scenarios/") && !path.starts_with("recordings/"));
     let strategies = builtin::files("strategies").filter(|(path, _)| path.ends_with("/strategy.toml"));
     for ((path, bytes), schema) in
         pipelines.map(|file| (file, &pipeline)).chain(strategies.map(|file| (file, &strategy)))

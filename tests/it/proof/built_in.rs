@@ -45,8 +45,9 @@ fn each_checks_with_no_warning_and_can_be_walked_under_every_strategy() {
 #[test]
 fn their_scenarios_pass_and_take_every_edge() {
     let on_disk = |folder: &'static str, part: &'static str| {
-        let names =
-            names(folder, |name| name.contains(part) && !name.contains("scenarios/") && !name.contains("starter/"));
+        let names = names(folder, |name| {
+            name.contains(part) && !["scenarios/", "recordings/", "starter/"].iter().any(|other| name.contains(other))
+        });
         names.into_iter().map(move |name| format!("{}/{folder}/{name}", env!("CARGO_MANIFEST_DIR")))
     };
     let scratch = Scratch::new();

@@ -84,7 +84,9 @@ fn http(method: &str, url: &str, token: &str, body: &str) -> Option<(u16, String
     let (path, length) = (&url[url::Position::BeforePath..], body.len());
     let headers =
         format!("Host: {}\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json", url.authority());
-    write!(stream, "{method} {path} HTTP/1.0\r\n{headers}\r\nContent-Length: {length}\r\n\r\n{body}").ok()?;
+    // In one piece: a server that has answered before the body comes resets the connection.
+    let request = format!("{method} {path} HTTP/1.0\r\n{headers}\r\nContent-Length: {length}\r\n\r\n{body}");
+    stream.write_all(request.as_bytes()).ok()?;
     let mut answer = String::new();
     stream.read_to_string(&mut answer).ok()?;
     Some((answer.get(9..12)?.parse().ok()?, answer.split_once("\r\n\r\n")?.1.to_owned()))

@@ -91,7 +91,7 @@ fn the_recordings_still_fit_their_starters() {
         }
         let play = ["run", "saas.toml", "--scenario", &name, "--sandbox", "local", "--json"];
         let walked = scratch.pipe(&[&play[..], &["--dry-run"]].concat()).exits(0);
-        let played = scratch.pipe(&[&play[..], &["--set", "phases.deploying.with.command=true"]].concat()).exits(0);
+        let played = scratch.pipe(&[&play[..], &["--set", "phases.deploying.with.command=exit 0"]].concat()).exits(0);
         assert_eq!((played.phases(), &played.finish()["phase"]), (walked.phases(), &"staged".into()), "{name}");
     }
 }
