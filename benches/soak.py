@@ -21,6 +21,7 @@ from lib.scratch import Bench, Json, Scratch
 from lib.workloads import PIPELINES, prepare
 
 STEP_USD = 0.25
+STARTING = "the engine's start"
 
 
 def whole_lines(data: bytes) -> list[Json]:
@@ -95,7 +96,7 @@ def interrupt(scratch: Scratch, run: list[str], span: float, dice: random.Random
         again = paid_for(before) & set(calls(scratch)[called:])
         assert not again, f"the finished cycles {again} ran again"
         if code:
-            kills[records[-1]["event"] if records != before else "the engine's start"] += 1
+            kills[records[-1]["event"] if records != before else STARTING] += 1
         # A kill can leave a git lock, which the next engine waits out.
         patience = 1 if records != before else patience * 2
         assert patience < 1024, "the run makes no progress"
@@ -104,7 +105,7 @@ def interrupt(scratch: Scratch, run: list[str], span: float, dice: random.Random
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pipe", type=lambda path: os.path.abspath(shutil.which(path) or path), help="the pipe binary")
-    parser.add_argument("--kills", type=int, default=1000, help="at least this many")
+    parser.add_argument("--kills", type=int, default=1000, help="at least this many, besides those that fall in the engine's start")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     bench, dice, kills, failures = Bench(args.pipe), random.Random(args.seed), Counter[str](), 0
@@ -125,7 +126,7 @@ def main() -> None:
                 kept = shutil.copytree(scratch.root, Path(tempfile.mkdtemp(prefix="pipe-soak-")) / "run", symlinks=True)
                 print(f"run {runs}, {workload}, kept in {kept}: {error}", flush=True)
                 failures += 1
-        if kills.total() >= args.kills:
+        if kills.total() - kills[STARTING] >= args.kills:
             break
     print(f"{kills.total():,} kills in {runs} runs; {failures} runs failed. Each kill came after:")
     print(", ".join(f"{event} {count}" for event, count in kills.most_common()))

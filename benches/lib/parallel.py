@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from .scratch import Bench, Row, goal
 from .tools import sandbox
 
-SECONDS = [9, 3, 7, 5, 2, 8, 4, 6, 3, 5, 2, 4]
+# In this order the ideal schedule is 3.6 times as fast on four jobs.
+SECONDS = [9, 3, 7, 5, 2, 8, 4, 6, 3, 5, 4, 2]
 PIPELINE = """
 name = "batch"
 start = "work"

@@ -12,6 +12,9 @@ from .scratch import LIMIT, LOCAL, Scratch
 # Neither peer commits by itself.
 COMMIT = "git add -A; git -c user.name=Bench -c user.email=bench@example.com commit -qm step"
 
+# ralph waits 250 ms for an agent that leaves no event, and ends a run that repeats one.
+EMIT = """read -r events <.ralph/current-events; echo '{"topic":"step.'$$'","payload":"","ts":"2027-01-01T00:00:00Z"}' >>$events"""
+
 # One sandbox serves every iteration, which is sandcastle's fastest way.
 SANDCASTLE = """
 import { createSandbox } from "@ai-hero/sandcastle";
@@ -53,7 +56,7 @@ def pipe(scratch: Scratch, steps: int, agent: str, docker: bool) -> Loop:
 
 def ralph(scratch: Scratch, steps: int, agent: str, docker: bool) -> Loop:
     assert not docker, "ralph has no sandbox"
-    cli = {"backend": "custom", "command": "sh", "args": ["-c", f"{agent}; {COMMIT}"], "prompt_mode": "stdin"}
+    cli = {"backend": "custom", "command": "sh", "args": ["-c", f"{agent}; {COMMIT}; {EMIT}"], "prompt_mode": "stdin"}
     config = scratch.write("ralph.yml", json.dumps({"cli": cli, "event_loop": {"max_iterations": steps}}))
     return Loop([f"{scratch.bench.peers}/bin/ralph", "-c", str(config), "run", "--autonomous", "--quiet", "-p", "Work."], 2, "main")
 
