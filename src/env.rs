@@ -23,7 +23,7 @@ impl Env {
     /// Adds the variables of `file` that are not set yet.
     pub fn over(mut self, file: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = crate::text::clean(&text).replace('\r', "\n");
         let mut read = BTreeMap::new();
         for pair in dotenvy::from_read_iter(text.as_bytes()) {
             match pair {

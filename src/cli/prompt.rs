@@ -46,8 +46,10 @@ pub fn text(program: &Program, folder: &Path, pipeline: PipelineId, at: Entry, t
     // With no project, the knowledge is that of a new one.
     let (scratch, exists) = (tempfile::tempdir()?, folder.join(".knowledge").is_dir());
     let knowledge = Knowledge::open(if exists { folder } else { scratch.path() })?;
-    if !exists {
-        knowledge.ensure()?;
+    if exists {
+        knowledge.validate()?
+    } else {
+        knowledge.ensure()?
     }
     let mut state = state_at(program, folder, pipeline, at)?;
     let first = || Ok::<_, anyhow::Error>(knowledge.open_tasks()?.first().map(|task| task.id.clone()));

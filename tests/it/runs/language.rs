@@ -18,7 +18,7 @@ fn aliases_cadence_and_overrides() {
         next = [{ to = "needs_fixes", when = "claim != 'reviewed'" }, { to = "done" }]"#;
     let agent = "[ $PIPE_ROLE = worker ] && echo $PIPE_CYCLE > file; [ $PIPE_CYCLE = 6 ] && claim reviewed; result ok";
     let scratch = setup(pipeline, agent);
-    scratch.write(".env", "\u{feff}REVIEW_EVERY=2\r\n\r\n");
+    scratch.write(".env", "\u{feff}OTHER=\"a b\"\rREVIEW_EVERY=2\r\n\r\n");
     let ran = scratch.run(&[]).exits(0);
     assert_eq!(ran.phases(), ["building", "building", "reviewing", "needs_fixes", "building", "reviewing"]);
     let first_review = ran.events("step_finished")[2]["commit"].as_str().unwrap().to_owned();
@@ -163,6 +163,8 @@ fn prompt_prints_what_the_agent_gets() {
     scratch.run(&["Sing"]).exits(0);
     assert_eq!(printed, scratch.read("prompt-1"));
     scratch.ask(&["prompt", "p.toml", "wrok"]).exits(2).says("`work`");
+    scratch.write("app/.knowledge/work/backlog.json", r#"{"tasks": [{"id": "T1"}]}"#);
+    scratch.ask(&["prompt", "p.toml", "work"]).exits(2).says("backlog.json is invalid");
 }
 
 #[test]
