@@ -75,10 +75,10 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
     release::open_project(folder, env, &branches, &crate::gateway::to_stderr()).await?;
 
     let is_new = Project::is_new(folder);
-    let (mut lock, mut last) = (None, None);
+    let (mut lock, mut last, mut unsettled) = (None, None, false);
     if !is_new {
         let (store, held) = Store::hold(folder)?;
-        lock = Some(held);
+        (lock, unsettled) = (Some(held), store.is_unsettled());
         last = match store.latest() {
             Err(_) if fresh => None,
             latest => latest.context("the project's last run cannot be opened; add --fresh to start anew")?,
@@ -132,7 +132,7 @@ pub async fn run(start: Start, choices: Choices, options: Options, observer: Obs
     let own = own_files(&program, folder)?;
     let existing = (!is_new).then(|| Project::open(folder)).transpose()?;
     if let Some(project) = &existing {
-        project.vet(&branches, &own, Store::find(folder)?.is_unsettled())?;
+        project.vet(&branches, &own, unsettled)?;
     }
     if !tested {
         preflight(&program, &settings, &host, &options).await?;
